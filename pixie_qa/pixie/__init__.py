@@ -1,0 +1,60 @@
+"""A record-and-replay test harness for LLM apps.
+
+Apps import this in production, so everything but `wrap` is loaded on first use.
+"""
+
+from pixie.instrument.wrap import wrap as wrap
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False  # importing `typing` for this would cost more than the rest of the import
+if TYPE_CHECKING:
+    from pixie.api.replay import replay as replay
+    from pixie.api.result import RunResult as RunResult
+    from pixie.api.running import run as run
+    from pixie.api.running import run_async as run_async
+    from pixie.datasets.benchmarks import get_data as get_data
+    from pixie.errors import MechanicalError as MechanicalError
+    from pixie.errors import WrapRegistryMissError as WrapRegistryMissError
+    from pixie.errors import WrapTypeMismatchError as WrapTypeMismatchError
+    from pixie.evaluators import *  # noqa: F403
+    from pixie.instrument.known_types import register_type as register_type
+    from pixie.instrument.threads import bind as bind
+    from pixie.plain import UNSET as UNSET
+    from pixie.remote.middleware import ASGIMiddleware as ASGIMiddleware
+    from pixie.remote.middleware import WSGIMiddleware as WSGIMiddleware
+    from pixie.runner.runnable import Runnable as Runnable
+    from pixie.tracing.record import record as record
+else:
+    _MODULES = {
+        "MechanicalError": "errors",
+        "Runnable": "runner.runnable",
+        "UNSET": "plain",
+        "WrapRegistryMissError": "errors",
+        "WrapTypeMismatchError": "errors",
+        "run": "api.running",
+        "run_async": "api.running",
+        "RunResult": "api.result",
+        "replay": "api.replay",
+        "record": "tracing.record",
+        "get_data": "datasets.benchmarks",
+        "ASGIMiddleware": "remote.middleware",
+        "WSGIMiddleware": "remote.middleware",
+        "bind": "instrument.threads",
+        "register_type": "instrument.known_types",
+    }
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name == "__all__":
+            return __dir__()
+        if name not in _MODULES and name not in import_module("pixie.evaluators").MODULES:
+            raise AttributeError(f"module 'pixie' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"pixie.{_MODULES.get(name, 'evaluators')}"), name)
+        return value
+
+    def __dir__():
+        from pixie.evaluators import MODULES
+
+        return sorted(["wrap", *_MODULES, *MODULES])

@@ -1,0 +1,1 @@
+"""The `pixie` command, a file for each subcommand."""

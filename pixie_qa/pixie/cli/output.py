@@ -1,0 +1,37 @@
+"""What commands write to standard output and standard error."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from typing import Any, TextIO
+
+from pixie import plain
+from pixie.datasets.problems import problems_of
+from pixie.errors import MechanicalError
+from pixie.reports import text
+from pixie.reports.console import Console
+
+
+def print_error(error: MechanicalError) -> None:
+    console = Console(sys.stderr)
+    for problem in problems_of(error):
+        console.line(f"{console.style('error:', 'red', bold=True)} {text.safe(problem.message)}")
+        if problem.detail:
+            console.block("", text.safe(problem.detail), indent=2)
+        if problem.fix:
+            console.block("fix: ", text.safe(problem.fix), indent=2)
+
+
+def print_json(document: Any, stream: TextIO | None = None) -> None:
+    with suppress(BrokenPipeError):
+        print(plain.dumps(document), file=stream or sys.stdout, flush=True)
+
+
+def take_stdout() -> TextIO:
+    """Standard output for ourselves alone. Whatever else writes to it, even a child process, goes to standard error."""
+    sys.stdout.flush()
+    ours = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="backslashreplace")
+    os.dup2(2, 1)
+    return ours

@@ -1,0 +1,77 @@
+"""Running a command that runs user code, which gets the main thread as it would under `python app.py`."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from pixie.cli.output import print_error
+from pixie.errors import MechanicalError
+from pixie.results.gate import BROKEN
+from pixie.runner.stage import Lane, Stage
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_EXIT_SECONDS = 2.0
+"""How long threads that the app left running may hold up the exit."""
+
+
+def supervise(work: Callable[[Stage], int]) -> NoReturn:
+    """Run `work` on a supervising thread and exit with its code, even if user code never returns."""
+    home = Lane()
+    stage = Stage(home)
+    received: list[int] = []
+    code, done = BROKEN, threading.Event()
+    exit_now = os._exit
+
+    def on_signal(number: int, _: Any) -> None:
+        if received:  # asked twice: do not wait for teardown()
+            exit_now(128 + number)
+        received.append(number)
+        stage.interrupt()
+
+    def supervising() -> None:
+        nonlocal code
+        try:
+            code = work(stage)
+        except MechanicalError as error:
+            print_error(error)
+        except BaseException:
+            traceback.print_exc()
+        code = 128 + received[0] if received else code
+        stage.close()
+        done.set()
+        time.sleep(_EXIT_SECONDS)
+        _abandon_process()
+        exit_now(code)
+
+    for number in _SIGNALS:
+        signal.signal(number, on_signal)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_restore_signals)
+    threading.Thread(target=supervising, name="pixie-supervisor", daemon=True).start()
+    home.serve()
+    done.wait()
+    gc.freeze()  # spares the interpreter a last collection of everything
+    sys.exit(code)
+
+
+def _restore_signals() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _abandon_process() -> None:
+    if multiprocessing := sys.modules.get("multiprocessing"):
+        for child in multiprocessing.active_children():
+            child.kill()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()

@@ -1,0 +1,1 @@
+"""Datasets: their shape, and reading and editing their files."""

@@ -1,0 +1,85 @@
+"""Finding the datasets that a command was asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pixie import files
+from pixie.datasets.documents import DOCUMENT_SUFFIXES
+from pixie.datasets.problems import problems_of
+from pixie.datasets.reading import Dataset, read_dataset
+from pixie.errors import FileFormatError, MechanicalError, UsageError, did_you_mean
+from pixie.project import Project
+
+
+@dataclass
+class Found:
+    datasets: list[Dataset] = field(default_factory=list)
+    problems: list[tuple[Path, MechanicalError]] = field(default_factory=list)
+    unused: list[Path] = field(default_factory=list)
+    """JSONL files that no dataset names. Their entries do not run."""
+
+
+def find_datasets(project: Project, paths: Sequence[str | Path] = ()) -> Found:
+    """`paths` are files, folders or datasets' file names. With none, all of the workspace's datasets."""
+    if not paths and not project.dataset_dir.is_dir():
+        raise UsageError(
+            f"nothing to run: there is no {files.shown(project.dataset_dir)} folder",
+            "Run `pixie init` to create the workspace.",
+        )
+    targets = [_target(project, Path(path)) for path in paths] or [project.dataset_dir]
+    candidates = dict.fromkeys(file.resolve() for target in targets for file in _files_in(target))
+    found = Found()
+    for path in candidates:
+        if path.suffix.lower() in DOCUMENT_SUFFIXES:
+            try:
+                found.datasets.append(_with_new_name(read_dataset(path), found.datasets))
+            except MechanicalError as error:
+                found.problems += [(path, problem) for problem in problems_of(error)]
+    sources = {source.resolve() for dataset in found.datasets if (source := dataset.entries_path)}
+    found.problems = [(path, problem) for path, problem in found.problems if path not in sources]
+    if not found.problems:
+        found.unused = [
+            path for path in candidates if path.suffix.lower() == ".jsonl" and path not in sources
+        ]
+    return found
+
+
+def _with_new_name(dataset: Dataset, earlier: list[Dataset]) -> Dataset:
+    for other in earlier:
+        if other.name == dataset.name:
+            raise FileFormatError(
+                f"{files.shown(dataset.path)}: the name {dataset.name!r} is taken by {files.shown(other.path)}",
+                'Give it another "name": recordings and comparisons go by it.',
+            )
+    return dataset
+
+
+def _target(project: Project, path: Path) -> Path:
+    if path.is_file() and path.suffix.lower() not in DOCUMENT_SUFFIXES:
+        raise UsageError(
+            f"{files.shown(path)} is not a dataset",
+            'A dataset is a .json or .yaml file. It can name a JSONL file as its "entries".',
+        )
+    known = [file for file in _files_in(project.dataset_dir) if file.suffix.lower() in DOCUMENT_SUFFIXES]
+    named = [file for file in known if str(path) in (file.stem, file.name)]
+    if path.exists() and not (named and path.is_dir()):
+        return path
+    if not named:
+        fix = did_you_mean(path.stem, [file.stem for file in known])
+        raise UsageError(f"no dataset at {path}", fix or "Run `pixie init` to create a sample.")
+    return named[0]
+
+
+def _files_in(target: Path) -> list[Path]:
+    if target.is_file():
+        return [target]
+    return sorted(
+        path
+        for path in target.rglob("*")
+        if not any(part.startswith(".") for part in path.relative_to(target).parts)
+        and not path.name.endswith(".schema.json")
+        and not path.is_dir()
+    )

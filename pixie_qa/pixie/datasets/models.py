@@ -1,0 +1,133 @@
+"""The shape of a dataset file."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Required
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+from pixie import plain
+from pixie.settings import Concurrency, LlmMode, Seconds, Share
+
+SPLICE = "..."
+_STRICT_KEYS = ConfigDict(extra="forbid")
+Name = Annotated[str, Field(min_length=1)]
+
+
+@with_config(_STRICT_KEYS)
+class Raises(TypedDict, total=False):
+    type: Required[Name]
+    message: str
+    state: dict[str, Any]
+    state_type: Any
+
+
+@with_config(_STRICT_KEYS)
+class Answer(TypedDict, total=False):
+    """What a wrapped input gives. `type`, `stream` and `awaited` are written by recording."""
+
+    value: Any
+    raises: Raises
+    type: str | dict[str, Any]
+    stream: Literal["stream", "async_stream", "cursor"]
+    awaited: bool
+
+
+def _answers(call: Any) -> Any:
+    if "value" not in call and "raises" not in call:
+        raise ValueError('It needs "value" or "raises"')
+    return call
+
+
+def _answers_one_way(item: Any) -> Any:
+    if ("calls" in item) == ("value" in item or "raises" in item):
+        raise ValueError('It needs either "value" or "calls"')
+    return item
+
+
+def _distinct_names(items: list[Any]) -> list[Any]:
+    if len(items) > 1 and len({item["name"] for item in items}) < len(items):
+        raise ValueError('It gives one name twice; use "calls" for an input with several answers')
+    return items
+
+
+@with_config(_STRICT_KEYS)
+class Call(Answer, total=False):
+    args: dict[str, Any]
+
+
+@with_config(_STRICT_KEYS)
+class InputItem(Answer, total=False):
+    name: Required[Name]
+    description: str | None
+    calls: Annotated[list[Annotated[Call, AfterValidator(_answers)]], Field(min_length=1)]
+
+
+EvalInput = Annotated[
+    list[Annotated[InputItem, AfterValidator(_answers_one_way)]], AfterValidator(_distinct_names)
+]
+
+
+class EvaluatorSpec(BaseModel):
+    """An evaluator as a dataset names it. A bare string stands for `use`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    use: Name
+    arguments: dict[str, Any] = Field(default_factory=dict, alias="with")
+    output: Name | None = None
+    min_score: Share | None = None
+    name: Name | None = None
+
+    def __hash__(self) -> int:
+        return hash((self.use, self.output, self.name, plain.frozen(self.arguments)))
+
+
+def _spelled_out(reference: Any) -> Any:
+    return {"use": reference.strip()} if isinstance(reference, str) else reference
+
+
+Evaluators = tuple[
+    Annotated[EvaluatorSpec, BeforeValidator(_spelled_out, json_schema_input_type=str | EvaluatorSpec)], ...
+]
+
+
+class Entry(BaseModel):
+    """One test case. Reading a dataset fills in `id` and `evaluators`."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    id: str = ""
+    description: str | None = None
+    input_data: Any
+    eval_input: EvalInput = Field(default_factory=list)
+    expectation: Any = Field(default_factory=lambda: plain.UNSET)
+    eval_metadata: dict[str, Any] | None = None
+    tags: tuple[str, ...] = ()
+    evaluators: Evaluators = ()
+    stub: tuple[str, ...] = ()
+
+
+class DatasetFile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    json_schema: str | None = Field(default=None, alias="$schema")
+    name: str = ""
+    description: str | None = None
+    runnable: Name
+    evaluators: Evaluators = ()
+    eval_input: EvalInput = Field(default_factory=list)
+    stub: tuple[str, ...] = ()
+    entries: Any = None
+    benchmark: dict[str, Any] | None = None
+    concurrency: Concurrency | None = None
+    timeout: Seconds | None = None
+    min_score: Share | None = None
+    llm: LlmMode | None = None
+    llm_ignore: tuple[str, ...] | None = None
+    allow_hosts: tuple[str, ...] | None = None
+
+    def setting_keys(self) -> dict[str, Any]:
+        keys = ("concurrency", "timeout", "min_score", "llm", "llm_ignore", "allow_hosts")
+        return {key: value for key in keys if (value := getattr(self, key)) is not None}

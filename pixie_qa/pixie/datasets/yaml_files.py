@@ -1,0 +1,76 @@
+"""YAML 1.2 as plain JSON: `no` and dates stay text, and aliases cannot multiply a small file."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, ScalarNode
+
+from pixie import files, plain
+from pixie.errors import FileFormatError
+
+MAX_EXPANDED_SIZE = 50_000_000
+_NODE_SIZE = 10  # what a value counts for, beside its characters
+
+
+class _JsonConstructor(SafeConstructor):
+    pass
+
+
+_JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_JsonConstructor.add_constructor("tag:yaml.org,2002:value", SafeConstructor.construct_yaml_str)
+
+
+def read_yaml(path: Path) -> Any:
+    text = files.read_text(path)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _JsonConstructor
+    try:
+        node = yaml.compose(text)
+        if node is None:
+            return None
+        if _expanded_size(node, {}) > MAX_EXPANDED_SIZE + _NODE_SIZE * len(text):
+            raise FileFormatError(
+                f"{files.shown(path)}: its aliases expand to more than 50 MB",
+                'Put what entries share in the dataset\'s own "eval_input".',
+            )
+        return _as_json(yaml.constructor.construct_document(node))
+    except RecursionError:
+        raise files.nested_too_deep(files.shown(path)) from None
+    except (YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or error
+        raise FileFormatError(
+            f"{files.shown(path)}{place}: not valid YAML ({problem})",
+            "Correct the YAML there. Indent with spaces, and quote text that holds ': ' or '#'.",
+        ) from None
+
+
+def _expanded_size(node: Any, known: dict[int, int]) -> int:
+    if id(node) not in known:
+        if isinstance(node, ScalarNode):
+            known[id(node)] = _NODE_SIZE + len(node.value)
+        else:
+            parts = (
+                [part for pair in node.value for part in pair]
+                if isinstance(node, MappingNode)
+                else node.value
+            )
+            known[id(node)] = _NODE_SIZE + sum(_expanded_size(part, known) for part in parts)
+    return known[id(node)]
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {plain.as_text(_as_json(key)): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_json(item) for item in value]
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise ValueError(f"{value!r:.40} has no JSON form")

@@ -1,0 +1,102 @@
+"""Reading the files that users write, and writing ours whole or not at all."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pixie import plain
+from pixie.errors import FileFormatError, StorageError
+
+MAX_DOCUMENT_BYTES = 1 << 30
+
+
+def shown(path: Path | str) -> str:
+    """A path as the user would type it from the current folder."""
+    path = Path(path)
+    with suppress(ValueError):
+        path = path.relative_to(Path.cwd())
+    return path.as_posix()
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Turn the ways in which opening and decoding a file fail into errors that name it."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise FileFormatError(
+            f"{shown(path)}: not UTF-8 text (it has the byte 0x{error.object[error.start]:02x})",
+            "Save the file with the UTF-8 encoding.",
+        ) from None
+    except OSError as error:
+        raise FileFormatError(f"{shown(path)}: {error.strerror or error}", "Check the path.") from None
+
+
+def read_text(path: Path) -> str:
+    with reading(path):
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise FileFormatError(
+                f"{shown(path)}: larger than 1 GiB", "Use a JSONL file, which is read a line at a time."
+            )
+        return path.read_text("utf-8-sig")
+
+
+def nested_too_deep(place: str) -> FileFormatError:
+    return FileFormatError(f"{place}: nested more than {plain.MAX_DEPTH} levels deep", "Flatten the value.")
+
+
+def parse_json(text: str, path: Path | str, line: int | None = None) -> Any:
+    """Parse a whole file's text, or the text of its given line."""
+    try:
+        return plain.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = shown(path) if line is None else f"{shown(path)}, line {line}"
+        if isinstance(error, RecursionError):
+            raise nested_too_deep(place) from None
+        if isinstance(error, json.JSONDecodeError):
+            raise FileFormatError(
+                f"{shown(path)}, line {line or error.lineno}, column {error.colno}: not valid JSON "
+                f"({error.msg.removesuffix(' at')})",
+                "Correct the JSON there. It allows no comments, single quotes or trailing commas.",
+            ) from None
+        raise FileFormatError(f"{place}: {error}", "Write it as a string or as null.") from None
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
+def read_jsonl(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each line's number and value, skipping blank lines."""
+    with reading(path), path.open(encoding="utf-8-sig") as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.isspace():
+                yield number, parse_json(line.rstrip("\n"), path, number)
+
+
+def cannot_write(path: Path | str, reason: object) -> StorageError:
+    return StorageError(
+        f"cannot write {shown(path)}: {getattr(reason, 'strerror', None) or reason}",
+        "Free some disk space or check the folder's permissions. Files already written are intact.",
+    )
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace a file so that a reader, a crash or a full disk sees the old content or the new."""
+    target = path.resolve()  # through a symbolic link, not over it
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(plain.to_bytes(content) if isinstance(content, str) else content)
+        with suppress(FileNotFoundError):
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise cannot_write(path, error) from None

@@ -1,0 +1,1 @@
+"""What runs inside the app. Importing this package touches the standard library only."""

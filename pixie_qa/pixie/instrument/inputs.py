@@ -1,0 +1,68 @@
+"""An entry's `eval_input`, answering the app's questions by name and arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from itertools import chain, repeat
+from typing import Any
+
+from pixie import plain
+from pixie.errors import WrapRegistryMissError, listing
+from pixie.instrument import redaction
+
+Item = Mapping[str, Any]
+_Answers = dict[tuple[str, ...], dict[Hashable, Iterator[Item]]]
+
+
+class Inputs:
+    """`items` are `{"name", "value"}` or `{"name", "calls"}`, by name."""
+
+    def __init__(self, items: Mapping[str, Item]) -> None:
+        self.items = items
+        self.read: set[str] = set()
+        self._answers: dict[str, _Answers] = {}
+
+    def answer(self, name: str, args: dict[str, Any] | None) -> Any:
+        """`args` is None when the app wrapped a value, not a callable."""
+        item = self.items.get(name)
+        if item is None:
+            has = f"the entry has: {listing(self.items, 20)}" if self.items else "the entry has no eval_input"
+            wanted = {"calls": [{"args": args, "value": "…"}]} if args else {"value": "…"}
+            raise WrapRegistryMissError(
+                f"name={name!r}; {has}",
+                f'Add to the entry\'s "eval_input": {plain.dumps({"name": name, **wanted})}',
+                cause=f"name={name!r}",
+            )
+        self.read.add(name)
+        return self._answer_call(name, item["calls"], args or {}) if "calls" in item else item
+
+    def _answer_call(self, name: str, calls: list[Item], args: dict[str, Any]) -> Item:
+        answers = self._answers.get(name) or self._answers.setdefault(name, _index(calls))
+        for keys, by_values in answers.items():
+            if all(key in args for key in keys):
+                values = [args[key] for key in keys]
+                # A secret among the recorded arguments was stored redacted.
+                found = by_values.get(plain.frozen(values)) or by_values.get(
+                    plain.frozen(redaction.redact(values))
+                )
+                if found:
+                    return next(found)
+        known = list(dict.fromkeys(plain.brief(call.get("args") or {}, 200) for call in calls))
+        raise WrapRegistryMissError(
+            f"name={name!r} was called with {plain.brief(args, 400)}; the entry has calls for {listing(known)}",
+            f'Add to the "calls" of {name!r}: {plain.dumps({"args": args, "value": "…"})}',
+            cause=f"name={name!r} with other arguments",
+        )
+
+
+def _index(calls: list[Item]) -> _Answers:
+    """Answers by the argument names that they list, most specific first, and then by those values."""
+    grouped: dict[tuple[str, ...], dict[Hashable, list[Item]]] = {}
+    for call in calls:
+        args = call.get("args") or {}
+        keys = tuple(sorted(args))
+        grouped.setdefault(keys, {}).setdefault(plain.frozen([args[key] for key in keys]), []).append(call)
+    return {
+        keys: {values: chain(equal, repeat(equal[-1])) for values, equal in grouped[keys].items()}
+        for keys in sorted(grouped, key=len, reverse=True)
+    }

@@ -1,0 +1,60 @@
+"""Keeping what the app prints with the entry that printed it."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from pixie.instrument.scope import running_scope
+
+
+class _Router:
+    """Passes for a text stream. Loggers keep hold of it, so it goes on working after the run."""
+
+    def __init__(self, original: TextIO) -> None:
+        self._original = original
+        self.buffer = _BytesRouter(self)
+
+    def write(self, text: str) -> int:
+        scope = running_scope()
+        if scope is None or not isinstance(text, str):
+            return self._original.write(text)
+        scope.print(text)
+        return len(text)
+
+    def writelines(self, lines: Any) -> None:
+        self.write("".join(lines))
+
+    def isatty(self) -> bool:
+        return running_scope() is None and self._original.isatty()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+
+class _BytesRouter(io.RawIOBase):
+    def __init__(self, router: _Router) -> None:
+        self._router = router
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._router.write(bytes(data).decode("utf-8", "replace"))
+        return len(data)
+
+    def fileno(self) -> int:
+        return int(self._router.fileno())
+
+
+@contextmanager
+def kept_with_scopes() -> Iterator[None]:
+    originals = sys.stdout, sys.stderr
+    sys.stdout, sys.stderr = _Router(sys.stdout), _Router(sys.stderr)
+    try:
+        yield
+    finally:
+        sys.stdout, sys.stderr = originals

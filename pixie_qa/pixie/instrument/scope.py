@@ -1,0 +1,128 @@
+"""A Scope is what one entry or one recording owns. A context variable says which one work is in."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from time import perf_counter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+    from typing import Any
+
+    from pixie.errors import MechanicalError
+    from pixie.instrument.inputs import Inputs
+
+    Event = dict[str, Any]
+
+MAX_PRINTED = 1_000_000
+
+
+class Scope:
+    """Inputs to inject, events captured, and errors that stick.
+
+    Without `inputs` it records: real callables run, and what they return is kept.
+    """
+
+    abandoned = False
+    """Timed out or interrupted. Its work may still be running, and no longer counts."""
+    ended = False
+    role = "app"
+    """Whose LLM calls these are: the `app`'s or a `judge`'s."""
+    tape: Any = None
+    """The LLM recording that calls are replayed from and saved to."""
+    network: Any = None
+    """The rule for connections made outside any wrap."""
+    settings: Any = None
+    printed_size = 0
+
+    def __init__(self, inputs: Inputs | None = None, stubs: Collection[str] = ()) -> None:
+        self.inputs = inputs
+        self.stubs = stubs
+        self.events: list[Event] = []
+        self.errors: list[MechanicalError] = []
+        self.printed: list[str] = []
+        self.at_end: list[Callable[[], object]] = []
+        """Called as the scope ends, to complete events that are still open."""
+        self.started = perf_counter()
+
+    def answer(self, name: str, args: dict[str, Any] | None) -> Any:
+        """What the entry holds for this input: a `value` or `raises`, as the dataset gives it."""
+        assert self.inputs is not None
+        return self.inputs.answer(name, args)
+
+    def add(self, event: Event) -> None:
+        """Put an event in the trace, when it starts. Whoever changes it afterwards calls `settle`."""
+        event["at_ms"] = round((perf_counter() - self.started) * 1000, 2)
+        self.events.append(event)
+
+    def settle(self, event: Event) -> None:
+        """An event is complete. Only a scope that mirrors one in another process has work to do."""
+
+    def fail(self, error: MechanicalError) -> MechanicalError:
+        """Keep an error on the scope, so that it counts even if the app catches it."""
+        self.errors.append(error)
+        return error
+
+    def print(self, text: str) -> None:
+        self.printed.append(text)
+        self.printed_size += len(text)
+        if self.printed_size > 2 * MAX_PRINTED:
+            self.printed[:] = ["[earlier output was cut]\n", "".join(self.printed)[-MAX_PRINTED:]]
+            self.printed_size = MAX_PRINTED
+
+    def end(self) -> None:
+        while self.at_end:
+            self.at_end.pop()()
+        self.ended = True
+
+
+class Runtime:
+    """What is true of the whole process."""
+
+    __slots__ = ("on_stray", "pass_call", "pass_value", "sole", "watching")
+
+    # What a wrap does while watching. `watching.start` supplies them, so that production never loads them.
+    pass_value: Callable[[Any, Any], Any]
+    pass_call: Callable[[Any, Any, str, tuple[Any, ...], dict[str, Any]], Any]
+
+    def __init__(self) -> None:
+        self.watching = False
+        """Whether any scope has ever been opened. Until then a wrap costs one look at this flag."""
+        self.sole: Scope | None = None
+        """The scope that owns work which has none of its own, when only one runs at a time."""
+        self.on_stray: Callable[[MechanicalError], None] | None = None
+        """Set during a test: told of work that belongs to no running entry."""
+
+
+runtime = Runtime()
+current: ContextVar[Scope | None] = ContextVar("pixie_scope", default=None)
+enclosing: ContextVar[str | None] = ContextVar("pixie_enclosing", default=None)
+"""The purpose of the wrapped callable that is running now, if any. An input outranks those inside it."""
+
+
+def running_scope() -> Scope | None:
+    """The open scope that the caller's work belongs to."""
+    scope = current.get()
+    if scope is not None and not scope.ended:
+        return scope
+    return None if scope is not None and scope.abandoned else runtime.sole
+
+
+def scope_for(what: str) -> Scope | None:
+    """Like `running_scope`, but during a test, work outside every entry is an error that names `what`."""
+    scope = running_scope()
+    if scope is not None:
+        return scope
+    ended, on_stray = current.get(), runtime.on_stray
+    if on_stray is None and (ended is None or ended.inputs is None):
+        return None
+    from pixie.errors import WrapOutsideEntryError
+
+    error = WrapOutsideEntryError(
+        f"{what} was reached outside any running entry, as happens in a long-lived queue worker",
+        "Hand the worker pixie.bind(fn) in place of fn and wait for it in run(), or use --concurrency 1.",
+    )
+    if on_stray is not None and not (ended is not None and ended.abandoned):
+        on_stray(error)
+    raise error

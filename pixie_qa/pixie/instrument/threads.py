@@ -1,0 +1,78 @@
+"""Making a scope follow its work into threads and thread pools, which drop context variables."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from pixie.instrument.scope import Scope, current, enclosing, running_scope
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@contextmanager
+def inside(scope: Scope | None, purpose: str | None = None) -> Iterator[None]:
+    """Work in this block belongs to `scope`."""
+    scope_token, purpose_token = current.set(scope), enclosing.set(purpose)
+    try:
+        yield
+    finally:
+        enclosing.reset(purpose_token)
+        current.reset(scope_token)
+
+
+def bind(function: F) -> F:
+    """Tie a function to the running entry or recording, wherever it is later called, as in a queue worker.
+
+    Outside a test or a recording this returns `function` itself.
+    """
+    scope, purpose = running_scope() or current.get(), enclosing.get()
+    if scope is None:
+        return function
+
+    def bound(*args: Any, **kwargs: Any) -> Any:
+        with inside(scope, purpose):
+            result = function(*args, **kwargs)
+        return bound_result(result) if inspect.iscoroutine(result) else result
+
+    async def bound_result(awaitable: Any) -> Any:
+        with inside(scope, purpose):
+            return await awaitable
+
+    async def bound_async(*args: Any, **kwargs: Any) -> Any:
+        return await bound(*args, **kwargs)
+
+    return cast(F, wraps(function)(bound_async if inspect.iscoroutinefunction(function) else bound))
+
+
+def follow_into_threads() -> None:
+    start, submit, add_done_callback = (
+        threading.Thread.start,
+        ThreadPoolExecutor.submit,
+        Future.add_done_callback,
+    )
+
+    @wraps(start)
+    def start_in_scope(thread: Any) -> None:
+        if current.get() is not None:
+            thread.run = bind(thread.run)
+        start(thread)
+
+    @wraps(cast(Any, submit))
+    def submit_in_scope(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        function = bind(function)
+        with inside(None):  # a worker started here goes on to serve other entries
+            return submit(pool, function, *args, **kwargs)
+
+    @wraps(add_done_callback)
+    def add_callback_in_scope(future: Any, fn: Any) -> None:
+        add_done_callback(future, bind(fn))
+
+    threading.Thread.start = start_in_scope  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign, assignment]
+    Future.add_done_callback = add_callback_in_scope  # type: ignore[method-assign, assignment]

@@ -1,0 +1,1 @@
+"""LLM traffic: seeing it, pricing it, recording it and replaying it."""

@@ -1,0 +1,94 @@
+"""Plain JSON values: the form in which everything is captured, compared and stored."""
+
+from __future__ import annotations
+
+import enum
+import json
+import math
+from collections.abc import Hashable, Iterator
+from typing import Any, Final
+
+MAX_DEPTH = 100
+
+
+class Unset(enum.Enum):
+    """The absence of a value, as distinct from `null`."""
+
+    UNSET = "UNSET"
+
+    def __repr__(self) -> str:
+        return "UNSET"
+
+    def __bool__(self) -> bool:
+        return False
+
+
+UNSET: Final = Unset.UNSET
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a number that JSON allows")
+    return number
+
+
+loads = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
+dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
+dumps_sorted = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
+dumps_indented = json.JSONEncoder(ensure_ascii=False, allow_nan=False, indent=2).encode
+
+
+def to_bytes(text: str) -> bytes:
+    """UTF-8, in which a lone surrogate becomes the escape that JSON has for it."""
+    return text.encode("utf-8", "backslashreplace")
+
+
+def copy(value: Any) -> Any:
+    kind = type(value)
+    if kind is dict:
+        return {key: item if type(item) is str else copy(item) for key, item in value.items()}
+    if kind is list:
+        return [item if type(item) is str else copy(item) for item in value]
+    return value
+
+
+def frozen(value: Any) -> Hashable:
+    """A key that is equal for equal JSON: 1 equals 1.0, but `true` is not 1."""
+    if isinstance(value, dict):
+        return frozenset((key, frozen(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(frozen, value))
+    return (bool, value) if isinstance(value, bool) else value
+
+
+def same(left: Any, right: Any) -> bool:
+    return bool(left == right) and (type(left) is str or frozen(left) == frozen(right))
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """The scalar values of a structure, in order, without its keys."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def too_deep(value: Any, room: int = MAX_DEPTH) -> bool:
+    if room == 0:
+        return True
+    for item in value.values() if type(value) is dict else value if type(value) is list else ():
+        if (type(item) is dict or type(item) is list) and too_deep(item, room - 1):
+            return True
+    return False
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else dumps(value)
+
+
+def brief(value: Any, width: int = 80) -> str:
+    """A value as JSON on one line, cut to `width` characters."""
+    text = dumps(value[:width] if isinstance(value, str) else value)
+    return text if len(text) <= width else text[: width - 1] + "…"

@@ -1,0 +1,92 @@
+"""Finding the user's project, its workspace and its settings."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pixie import files, settings
+from pixie.errors import FileFormatError
+from pixie.instrument import redaction
+from pixie.settings import Settings
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    configured: Mapping[str, Any] = field(default_factory=dict)
+    """`[tool.pixie]`, which a dataset's own keys override."""
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """Flags and variables, which override a dataset's keys."""
+
+    def settings(self, dataset_keys: Mapping[str, Any] | None = None) -> Settings:
+        return Settings.model_validate({**self.configured, **(dataset_keys or {}), **self.overrides})
+
+    @property
+    def workspace(self) -> Path:
+        return (self.root / self.settings().root).resolve()
+
+    @property
+    def dataset_dir(self) -> Path:
+        chosen = self.settings().dataset_dir
+        return self.root / chosen if chosen else self.workspace / "datasets"
+
+    @property
+    def results_dir(self) -> Path:
+        return self.workspace / "results"
+
+    @property
+    def recordings_dir(self) -> Path:
+        return self.workspace / "recordings"
+
+    def relative(self, path: Path) -> str:
+        """A path from the project root, the same on every machine that has the project."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    def make_importable(self) -> None:
+        if str(self.root) not in sys.path:
+            sys.path.insert(0, str(self.root))
+
+
+def load_project(start: Path | None = None, **flags: Any) -> Project:
+    """Find the project from `start` upward and load its `.env`. Flags that are None were not given."""
+    root, table = _find_root((start or Path.cwd()).resolve())
+    if (dotenv_path := root / ".env").is_file():
+        import dotenv
+
+        with files.reading(dotenv_path):
+            dotenv.load_dotenv(dotenv_path, encoding="utf-8-sig")
+    project = Project(
+        root,
+        settings.checked(table, "pyproject.toml, [tool.pixie] {key}"),
+        settings.from_environment() | settings.checked(flags, "--{flag}"),
+    )
+    redaction.configure(project.settings().redact)
+    return project
+
+
+def is_workspace(folder: Path) -> bool:
+    return (folder / "__init__.py").is_file() or (folder / "datasets").is_dir()
+
+
+def _find_root(start: Path) -> tuple[Path, dict[str, Any]]:
+    for folder in (start, *start.parents):
+        table = _pixie_table(folder / "pyproject.toml")
+        if table is not None or is_workspace(folder / "pixie_qa"):
+            return folder, table or {}
+    return start, {}
+
+
+def _pixie_table(path: Path) -> dict[str, Any] | None:
+    if not path.is_file() or "pixie" not in (text := files.read_text(path)):
+        return None
+    import tomllib
+
+    try:
+        table = tomllib.loads(text).get("tool", {}).get("pixie")
+    except tomllib.TOMLDecodeError as error:
+        raise FileFormatError(f"{files.shown(path)}: {error}", "Correct the TOML there.") from None
+    return {key.replace("-", "_"): value for key, value in table.items()} if isinstance(table, dict) else None

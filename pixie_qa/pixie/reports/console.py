@@ -1,0 +1,64 @@
+"""Writing lines to a terminal or a log, with one line of live status below them on a terminal."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import threading
+from contextlib import suppress
+from typing import Any, TextIO
+
+import typer
+
+from pixie.results.models import Status
+
+COLOURS: dict[Status, str] = {
+    "passed": "green",
+    "failed": "red",
+    "pending": "cyan",
+    "app_error": "magenta",
+    "mechanical_error": "yellow",
+}
+_CLEAR_LINE = "\r\x1b[K"
+
+
+class Console:
+    """Takes text that is already safe. Nothing in it is read as markup."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.is_live = stream.isatty() and os.environ.get("TERM") != "dumb"
+        self._has_colour = not os.environ.get("NO_COLOR") and (
+            self.is_live or bool(os.environ.get("FORCE_COLOR"))
+        )
+        self._lock = threading.Lock()
+        self._has_status = False
+
+    @property
+    def width(self) -> int:
+        return shutil.get_terminal_size().columns if self.is_live else 120
+
+    def style(self, text: str, colour: str | None = None, **effects: Any) -> str:
+        return typer.style(text, fg=colour, **effects) if self._has_colour else text
+
+    def dim(self, text: str) -> str:
+        return self.style(text, dim=True)
+
+    def line(self, text: str = "") -> None:
+        self._write(text + "\n", is_status=False)
+
+    def block(self, label: str, text: str, indent: int = 4) -> None:
+        """A label with text beside it, whose later lines stay in their column."""
+        margin = "\n" + " " * (indent + len(label))
+        self.line(" " * indent + self.dim(label) + text.replace("\n", margin))
+
+    def status(self, text: str) -> None:
+        if self.is_live:
+            self._write(text, is_status=True)
+
+    def _write(self, text: str, *, is_status: bool) -> None:
+        # A reader that has gone, as after `| head`, must not end the run or change its exit code.
+        with self._lock, suppress(BrokenPipeError):
+            self._stream.write(_CLEAR_LINE + text if self._has_status else text)
+            self._has_status = is_status
+            self._stream.flush()

@@ -1,0 +1,44 @@
+"""Things about a run that are not failures, and that its reader should know."""
+
+from __future__ import annotations
+
+from pixie.errors import listing
+from pixie.reports.text import counted
+from pixie.results.summary import Hits, Summary
+
+_STOPPED = {
+    "interrupted": "the run was interrupted",
+    "first_failure": "the run stopped at its first failure (-x)",
+    "blocked": "the run ended early, because an entry never gave back the event loop or the only thread",
+    "error": "the run ended early",
+}
+
+
+def notes(summary: Summary) -> list[str]:
+    """Plain sentences, which hold users' text as it is."""
+    meta = summary.meta
+    found = list(meta.get("notices", ()))
+    for (dataset, name), hits in summary.unread_inputs.items():
+        found.append(f"{dataset}: the app never read the eval_input {name!r} of {_entries(hits)}")
+    for metadata in summary.datasets.values():
+        for name in metadata.get("unreadInputs", ()):
+            found.append(f"{metadata['dataset']}: the app never read the dataset's eval_input {name!r}")
+        for reach in metadata.get("unwrapped", ()):
+            found.append(
+                f"{reach['address']} was reached outside any wrap at {reach['where']}, during set-up"
+            )
+    for (address, where), hits in summary.unwrapped.items():
+        found.append(f"{address} was reached outside any wrap at {where}, by {_entries(hits)}")
+    if summary.failed_llm_calls.count:
+        found.append(f"an LLM call failed and the app carried on in {_entries(summary.failed_llm_calls)}")
+    if summary.pending.count:
+        found.append(f"a grade is pending for {_entries(summary.pending)}: pixie grade {meta['testId']}")
+    if summary.finished < summary.planned or meta["stopped"] == "interrupted":
+        reason = _STOPPED.get(meta["stopped"], "the run did not finish")
+        found.append(f"{reason}. To finish it: pixie test --resume {meta['testId']}")
+    return found
+
+
+def _entries(hits: Hits) -> str:
+    more = ", …" if hits.count > 5 else ""
+    return f"{counted(hits.count, 'entry', 'entries')} ({listing(hits.ids[:5])}{more})"

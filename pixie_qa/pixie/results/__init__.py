@@ -1,0 +1,1 @@
+"""Results: their models, their files and what is computed from them."""

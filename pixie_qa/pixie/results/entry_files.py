@@ -1,0 +1,104 @@
+"""A trial as the files of its folder, and back."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pixie import files, plain
+from pixie.errors import EvaluatorError, FileFormatError, MechanicalError
+from pixie.instrument import redaction
+from pixie.results.models import Evidence, Row, TrialResult, error_row
+
+CONFIG = "config.json"
+EVALUATIONS = "evaluations.jsonl"
+INPUTS = "eval-input.jsonl"
+OUTPUTS = "eval-output.jsonl"
+TRACE = "trace.jsonl"
+PRINTED = "printed.txt"
+
+
+def to_files(trial: TrialResult) -> dict[str, bytes]:
+    evidence = trial.evidence
+    contents = {
+        CONFIG: to_lines([trial.config], "expectation"),
+        INPUTS: to_lines(evidence.inputs, "value"),
+        OUTPUTS: to_lines(evidence.outputs, "value"),
+        EVALUATIONS: to_lines(trial.evaluations),
+    }
+    if evidence.trace:
+        contents[TRACE] = to_lines(evidence.trace, "data", "args", "tool_calls", "output_messages")
+    if evidence.printed:
+        contents[PRINTED] = plain.to_bytes(redaction.redact_text(evidence.printed))
+    return contents
+
+
+def to_lines(rows: list[Row], *captured: str) -> bytes:
+    """JSONL without secrets. A row that lost one from under the `captured` keys is marked."""
+    text = "".join([plain.dumps(row) + "\n" for row in rows])
+    if redaction.may_hold_secret(text):
+        text = "".join([plain.dumps(redaction.redacted_row(row, *captured)) + "\n" for row in rows])
+    return plain.to_bytes(text)
+
+
+def read_trial(folder: Path, dataset: int, index: int) -> TrialResult:
+    """The trial as it stands now. A row that an editor left unusable reads as a mechanical error."""
+    config = files.read_json(folder / CONFIG)
+    if not isinstance(config, dict) or "id" not in config or not isinstance(config.get("minScores"), dict):
+        raise FileFormatError(
+            f'{files.shown(folder / CONFIG)}: has no "id" and "minScores"', "Restore the file, or run again."
+        )
+    try:
+        rows = _current_rows(folder / EVALUATIONS, config["minScores"])
+    except MechanicalError as error:
+        rows = [error_row(error)]
+    return TrialResult(dataset, index, config, rows, partial(_read_evidence, folder))
+
+
+def _current_rows(path: Path, evaluators: dict[str, float]) -> list[Row]:
+    rows: list[Row] = []
+    for number, row in files.read_jsonl(path):
+        if problem := _row_problem(row):
+            name = row.get("evaluator") if isinstance(row, dict) else None
+            fix = 'A graded row is {"evaluator": NAME, "score": 0 to 1, "reasoning": TEXT}.'
+            error = FileFormatError(f"{files.shown(path)}, line {number}: {problem}", fix)
+            row = error_row(error, name if isinstance(name, str) else None)
+        rows.append(row)
+    # A grade added below its pending row answers it.
+    scored = {row["evaluator"] for row in rows if "score" in row}
+    rows = [
+        row for row in rows if "score" in row or row["status"] != "pending" or row["evaluator"] not in scored
+    ]
+    if not any(row.get("status") == "error" for row in rows):
+        answered = {row["evaluator"] for row in rows}
+        for name in [name for name in evaluators if name not in answered] or (
+            [] if rows else ["any evaluator"]
+        ):
+            missing = EvaluatorError(f"{files.shown(path)} has no row for {name}", "Put the row back.")
+            rows.append(error_row(missing, name))
+    return rows
+
+
+def _row_problem(row: Any) -> str | None:
+    if not isinstance(row, dict) or not isinstance(row.get("evaluator", 0), str | None):
+        return 'the row has no "evaluator"'
+    if "score" in row:
+        score = row["score"]
+        if row["evaluator"] is None or type(score) not in (int, float) or not 0 <= score <= 1:
+            return f"the score {plain.brief(score)} is not a number from 0 to 1"
+        return None if isinstance(row.get("reasoning", ""), str) else '"reasoning" is not text'
+    error = row.get("error")
+    is_error = (
+        row.get("status") == "error" and isinstance(error, dict) and {"type", "message"} <= error.keys()
+    )
+    return None if is_error or row.get("status") == "pending" else 'the row has no "score"'
+
+
+def _read_evidence(folder: Path) -> Evidence:
+    def rows(name: str) -> list[Row]:
+        return [row for _, row in files.read_jsonl(folder / name)]
+
+    trace = rows(TRACE) if (folder / TRACE).exists() else []
+    printed = files.read_text(folder / PRINTED) if (folder / PRINTED).exists() else ""
+    return Evidence(rows(INPUTS), rows(OUTPUTS), trace, printed)

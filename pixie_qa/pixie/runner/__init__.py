@@ -1,0 +1,1 @@
+"""Running datasets against an app."""

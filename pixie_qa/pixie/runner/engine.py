@@ -1,0 +1,130 @@
+"""Where entries run. The local engine runs them in this process; a cluster's workers each use one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pixie import hooks
+from pixie.datasets.models import DatasetFile, EvaluatorSpec
+from pixie.errors import MechanicalError
+from pixie.instrument import printing, redaction
+from pixie.instrument.scope import running_scope, runtime
+from pixie.project import Project
+from pixie.results.models import Row, TrialResult, error_row
+from pixie.runner.host import Host
+from pixie.runner.schedule import Schedule
+from pixie.runner.stage import Stage
+from pixie.runner.trial import Job
+
+RecordingChanges = dict[str, str | None]
+"""New content by path within the recordings folder. None deletes the file."""
+OnFinished = Callable[[TrialResult, RecordingChanges], None]
+
+
+@dataclass
+class Assignment:
+    """What it takes to run any of one dataset's entries."""
+
+    index: int
+    header: DatasetFile
+    specs: list[EvaluatorSpec]
+
+
+@dataclass
+class DatasetOutcome:
+    """What a dataset's run leaves, apart from its entries' results."""
+
+    errors: list[Row] = field(default_factory=list)
+    events: list[Row] = field(default_factory=list)
+    """Of import, setup and teardown."""
+    recordings: RecordingChanges = field(default_factory=dict)
+    """Of import, setup and teardown."""
+    unread_inputs: set[str] = field(default_factory=set)
+    was_blocked: bool = False
+
+
+class Engine(Protocol):
+    """Called on the supervising thread. It writes nothing itself, and calls `finished` once for each job."""
+
+    def run_dataset(
+        self, assignment: Assignment, jobs: Iterable[Job], finished: OnFinished
+    ) -> DatasetOutcome: ...
+
+    def stop(self) -> None:
+        """Start no more entries. Called from within `finished`."""
+
+    def close(self) -> None: ...
+
+
+class LocalEngine:
+    def __init__(self, stage: Stage, project: Project) -> None:
+        self._stage = stage
+        self._project = project
+        self._schedule: Schedule | None = None
+
+    def run_dataset(
+        self, assignment: Assignment, jobs: Iterable[Job], finished: OnFinished
+    ) -> DatasetOutcome:
+        self.start(assignment)
+        try:
+            self.run_jobs(jobs, finished)
+        finally:
+            outcome = self.finish()
+        return outcome
+
+    def start(self, assignment: Assignment) -> None:
+        self._index = assignment.index
+        self._was_blocked = False
+        self._host = Host(self._stage, self._project, assignment.header)
+        self._host.load(assignment.specs)
+        self._host.set_up()
+        redaction.configure()  # the app may have loaded keys of its own
+
+    def run_jobs(self, jobs: Iterable[Job], finished: OnFinished) -> bool:
+        """False if user code blocked the loop or the only thread, after which no more jobs can run."""
+        self._schedule = Schedule(self._host, self._index, jobs, finished)
+        self._schedule.run()
+        self._was_blocked = self._schedule.was_blocked
+        return not self._was_blocked
+
+    def finish(self) -> DatasetOutcome:
+        host = self._host
+        host.tear_down()
+        shared = {item["name"] for item in host.header.eval_input}
+        return DatasetOutcome(
+            errors=[error_row(error) for error in host.errors],
+            events=host.events,
+            unread_inputs=set() if host.broken else shared - host.read_inputs,
+            was_blocked=self._was_blocked,
+        )
+
+    def stop(self) -> None:
+        if self._schedule is not None:
+            self._schedule.stop()
+
+    def close(self) -> None:
+        """The stage is its owner's to close."""
+
+
+@contextmanager
+def testing(on_stray: Callable[[MechanicalError], None]) -> Iterator[None]:
+    """While user code is under test in this process. `on_stray` is told of wraps outside every entry."""
+    hooks.install()
+    real_exit, process = os._exit, os.getpid()
+
+    def exit_entry(code: int) -> None:
+        if os.getpid() == process and running_scope() is not None:
+            raise SystemExit(code)  # os._exit(0) would end the whole run, and green
+        real_exit(code)
+
+    outer, runtime.on_stray = runtime.on_stray, on_stray
+    os._exit = exit_entry  # type: ignore[assignment]
+    try:
+        with printing.kept_with_scopes():
+            yield
+    finally:
+        os._exit, runtime.on_stray = real_exit, outer

@@ -1,0 +1,89 @@
+"""Telling a broken set-up from an app that failed, given the exception."""
+
+from __future__ import annotations
+
+import traceback
+from pathlib import Path
+
+from pixie.errors import ConcurrencyError, MechanicalError, RunnableError, UserImportError
+from pixie.instrument.exceptions import message_of
+from pixie.results.models import Row, app_error_row, error_row
+from pixie.runner import tracebacks
+
+
+def failure_row(error: BaseException, workspace: Path) -> Row:
+    """The row for an exception out of `run()`."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    if mechanical := _as_mechanical(error, workspace):
+        return error_row(mechanical)
+    message = f"the app exited with {error.code!r}" if isinstance(error, SystemExit) else message_of(error)
+    return app_error_row(type(error).__name__, message, tracebacks.describe(error))
+
+
+def _as_mechanical(error: BaseException, workspace: Path) -> MechanicalError | None:
+    if isinstance(error, MechanicalError):
+        return error
+    if isinstance(error, ImportError) or (
+        isinstance(error, SyntaxError) and Path(error.filename or "").is_file()
+    ):
+        return import_failure(error)
+    if isinstance(error, NameError | AttributeError | TypeError):
+        raised_in = traceback.extract_tb(error.__traceback__)[-1].filename
+        if Path(raised_in).is_relative_to(workspace):
+            return RunnableError(
+                f"{tracebacks.place(error)}: {tracebacks.headline(error)}",
+                "Correct that line. It is test code, not the app's.",
+                detail=tracebacks.describe(error),
+            )
+    return sqlite_failure(error)
+
+
+def sqlite_failure(error: BaseException) -> MechanicalError | None:
+    for cause in tracebacks.chain(error):
+        message = message_of(cause)
+        if type(cause).__module__ != "sqlite3":
+            continue
+        if "same thread" in message:
+            return ConcurrencyError(
+                "a SQLite connection was used in another thread than the one that opened it",
+                "Run with --concurrency 1, or open a connection in each call.",
+                detail=tracebacks.describe(error),
+            )
+        if "is locked" in message:
+            return ConcurrencyError(
+                f"SQLite: {message}",
+                "Run with --concurrency 1, or guard the database with asyncio.Semaphore(1).",
+                detail=tracebacks.describe(error),
+            )
+    return None
+
+
+def import_failure(error: BaseException) -> MechanicalError:
+    fix = "Correct that line."
+    detail = tracebacks.describe(error)
+    message = tracebacks.headline(error)
+    if isinstance(error, SyntaxError):
+        message, detail = (
+            f"{type(error).__name__}: {error.msg}",
+            f"{detail}\n    {(error.text or '').strip()}",
+        )
+    elif isinstance(error, ModuleNotFoundError):
+        fix = f"Install {error.name} where pixie runs, or import it by its path from the project root."
+        if error.name == "pixie_qa":
+            fix = "Run `pixie init` in the project root to create the pixie_qa package."
+    place = tracebacks.place(error)
+    return UserImportError(f"{place}: {message}" if place else message, fix, detail=detail.strip("\n"))
+
+
+def phase_failure(phase: str, error: BaseException) -> MechanicalError:
+    """For an exception out of `create()`, `setup()` or `teardown()`."""
+    if isinstance(error, MechanicalError):
+        return error
+    if isinstance(error, ImportError):
+        return import_failure(error)
+    return sqlite_failure(error) or RunnableError(
+        f"{phase}() raised {tracebacks.headline(error)}",
+        f"Correct {phase}() in the runnable.",
+        detail=tracebacks.describe(error),
+    )

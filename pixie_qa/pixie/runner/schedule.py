@@ -1,0 +1,270 @@
+"""Running a dataset's entries, several at a time, each within its time limit."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from contextvars import Context
+from time import monotonic, perf_counter
+from types import AsyncGeneratorType, GeneratorType
+from typing import Any
+
+from pixie.errors import EvaluatorError, MechanicalError
+from pixie.instrument.scope import Scope, current, runtime
+from pixie.log import log
+from pixie.results.models import Row, TrialResult, app_error_row, error_row
+from pixie.runner import tracebacks
+from pixie.runner.failures import failure_row
+from pixie.runner.host import Host
+from pixie.runner.scoring import Scoring
+from pixie.runner.stage import GRACE, Blocked, Lane
+from pixie.runner.trial import Job, Trial
+
+MAX_UNSCORED = 1000
+"""How far the app may get ahead of slow evaluators, which bounds memory."""
+STRANDED_SECONDS = 5.0
+"""The time limit once a queue worker has been refused an input: entries may be waiting on a dead worker."""
+_TICK = 0.05
+
+
+class Schedule:
+    """`run` is called on the supervising thread. The rest, and `finished`, runs on the event loop."""
+
+    def __init__(
+        self,
+        host: Host,
+        dataset: int,
+        jobs: Iterable[Job],
+        finished: Callable[[TrialResult, dict[str, str | None]], None],
+    ) -> None:
+        self.host = host
+        self.was_blocked = False
+        self._stage = host.stage
+        self._loop = host.stage.loop
+        self._dataset = dataset
+        self._jobs = iter(jobs)
+        self._finished = finished
+        self._concurrency = host.settings.concurrency
+        self._timeout = host.settings.timeout
+        is_single_threaded = self._concurrency == 1 and host.app is not None and not host.app.is_async
+        self._only_lane = self._stage.home if is_single_threaded else None
+        self._running: dict[Trial, asyncio.Task[None]] = {}
+        self._unscored: dict[Trial, asyncio.Task[None]] = {}
+        self._scoring = Scoring(host)
+        self._stray: MechanicalError | None = None
+        self._heartbeat = monotonic()
+        self._exhausted = False
+        self._done: asyncio.Future[None] = self._loop.create_future()
+
+    def run(self) -> None:
+        stage = self._stage
+        loop_lane = Lane.started() if self._only_lane else stage.home
+        outer, runtime.on_stray = runtime.on_stray, self._on_stray
+        try:
+            stage.supervise(lambda: stage.run_loop(self._main(), Context()), self._loop_is_blocked, loop_lane)
+        except Blocked:
+            self._give_up(loop_lane)
+        finally:
+            runtime.on_stray, runtime.sole = outer, None
+            if self._only_lane:
+                loop_lane.close()
+        if self.was_blocked or (self._only_lane and self._only_lane.busy_since):
+            stage.abandon()
+
+    def stop(self) -> None:
+        """Start no more entries. Those under way finish."""
+        self._exhausted = True
+
+    async def _main(self) -> None:
+        try:
+            while not self._done.done() and not self._stage.interrupted_at and not self.was_blocked:
+                self._heartbeat = monotonic()
+                self._expire_overdue()
+                self._fill()
+                await asyncio.wait([self._done], timeout=_TICK)
+            if self._done.done():
+                self._done.result()
+        finally:
+            self._drop_unfinished(cancel=True)
+
+    def _fill(self) -> None:
+        lane = self._only_lane
+        while (
+            len(self._running) < self._concurrency
+            and len(self._unscored) < MAX_UNSCORED
+            and not self._exhausted
+        ):
+            if lane and lane.busy_since:  # still with an entry that timed out
+                if monotonic() > lane.busy_since + self._timeout + GRACE:
+                    self.was_blocked = not self._unscored
+                return
+            job = next(self._jobs, None)
+            if job is None:
+                self._exhausted = True
+                break
+            trial = Trial(job, self.host.panel(job.entry.evaluators), self.host.open_scope(job.entry))
+            self._running[trial] = self._loop.create_task(
+                self._guarded(trial), context=self.host.context.copy()
+            )
+        if self._exhausted and not self._running and not self._unscored and not self._done.done():
+            self._done.set_result(None)
+
+    async def _guarded(self, trial: Trial) -> None:
+        try:
+            await self._run_trial(trial)
+        except Exception as error:  # ours, such as a full disk: the app's never get this far
+            if not self._done.done():
+                self._done.set_exception(error)
+
+    async def _run_trial(self, trial: Trial) -> None:
+        scope, panel = trial.scope, trial.panel
+        if self.host.broken or panel.errors:  # running the app would spend money on what cannot be scored
+            del self._running[trial]
+            self._finish(trial, [error_row(self.host.broken)] if self.host.broken else panel.errors)
+            return
+        returned, failure = await self._run_app(trial)
+        if scope.abandoned:
+            return
+        current.set(None)
+        task = self._running.pop(trial)
+        if perf_counter() - scope.started > self._timeout:
+            failure = self._timed_out()
+        rows = trial.end_run(returned, failure)
+        runtime.sole = None
+        if not rows and panel.is_instant:
+            evaluable = trial.evaluable()
+            rows = [scorer.score_now(evaluable) for scorer in panel.scorers]
+        elif not rows:
+            self._unscored[trial] = task
+            self._fill()
+            rows = await self._scoring.score(trial, trial.evaluable())
+            if self._unscored.pop(trial, None) is None:
+                return
+        self._finish(trial, rows)
+
+    async def _run_app(self, trial: Trial) -> tuple[Any, Row | None]:
+        """The boundary at which whatever the app does becomes data."""
+        app, scope = self.host.app, trial.scope
+        assert app is not None
+        current.set(scope)
+        if self._concurrency == 1:
+            runtime.sole = scope
+        scope.started = perf_counter()
+        try:
+            argument = app.argument(trial.job.entry.input_data)
+            if app.is_async:
+                returned = app.run(argument)
+            else:
+                returned = await self._stage.in_thread(self._run_sync, argument, self._only_lane)
+            if inspect.isawaitable(returned):
+                returned = await returned
+            if type(returned) is AsyncGeneratorType:
+                returned = _joined([item async for item in returned])
+        except BaseException as error:
+            if isinstance(error, SystemExit) and error.code in (0, None):
+                return None, None
+            return None, None if scope.abandoned else failure_row(error, self.host.workspace)
+        return returned, None
+
+    def _run_sync(self, argument: Any) -> Any:
+        assert self.host.app is not None
+        returned = self.host.app.run(argument)
+        return _joined(list(returned)) if type(returned) is GeneratorType else returned
+
+    def _finish(self, trial: Trial, rows: list[Row]) -> None:
+        self._report(trial, rows)
+        self._fill()
+
+    def _report(self, trial: Trial, rows: list[Row]) -> None:
+        self.host.note_reads(trial.scope)
+        result = trial.result(self._dataset, rows)
+        log("debug", "entry finished", dataset=self.host.header.name, entry=result.id, trial=trial.job.trial)
+        self._finished(result, {})
+
+    def _expire_overdue(self) -> None:
+        limit = min(self._timeout, STRANDED_SECONDS) if self._stray else self._timeout
+        for trial in [trial for trial in self._running if perf_counter() - trial.scope.started > limit]:
+            task = self._running.pop(trial)
+            if self._stray and limit < self._timeout:
+                trial.scope.fail(self._stray)
+            waiting_at = _stack_of(self._only_lane) if self._only_lane else _awaiting_at(task)
+            trial.scope.abandoned = True
+            runtime.sole = None
+            task.cancel()  # not waited for: the app may ignore it
+            self._report(trial, trial.end_run(failure=self._timed_out(waiting_at)))
+
+    def _timed_out(self, detail: str = "", how: str = "") -> Row:
+        return app_error_row("TimeoutError", f"timed out after {self._timeout:g} s{how}", detail)
+
+    def _on_stray(self, error: MechanicalError) -> None:
+        """Which entry the work was for is unknown, so none of those running can be trusted."""
+        self._stray = error
+        running = list(self._running)
+        for trial in running:
+            trial.scope.fail(error)
+        if not running and not any(known.message == error.message for known in self.host.errors):
+            self.host.errors.append(error)
+
+    def _loop_is_blocked(self) -> bool:
+        silent = monotonic() - self._heartbeat
+        interrupted_at = self._stage.interrupted_at
+        return silent > self._timeout + GRACE or bool(interrupted_at and monotonic() > interrupted_at + GRACE)
+
+    def _give_up(self, loop_lane: Lane) -> None:
+        """On the supervising thread, since the loop's own is lost."""
+        self.was_blocked = True
+        scope, stack = _scope_blocking(loop_lane), _stack_of(loop_lane)
+        culprit = next((trial for trial in self._running if trial.scope is scope), None)
+        self._drop_unfinished(cancel=False)
+        if self._stage.interrupted_at:
+            return
+        if culprit is not None:
+            self._report(
+                culprit, culprit.end_run(failure=self._timed_out(stack, ", blocking the event loop"))
+            )
+        else:
+            message = f"an evaluator or a background task blocked the event loop for {self._timeout:g} s"
+            fix = "Move the blocking call out of `async def`, or into asyncio.to_thread."
+            self.host.errors.append(EvaluatorError(message, fix, detail=stack))
+
+    def _drop_unfinished(self, *, cancel: bool) -> None:
+        self._exhausted = True
+        for tasks in (self._running, self._unscored):
+            while tasks:
+                trial, task = tasks.popitem()
+                trial.scope.abandoned = True
+                trial.scope.end()
+                if cancel:
+                    task.cancel()
+
+
+def _joined(items: list[Any]) -> Any:
+    return "".join(items) if items and all(isinstance(item, str) for item in items) else items or None
+
+
+def _stack_of(lane: Lane) -> str:
+    frame = sys._current_frames().get(lane.thread_id or 0)
+    frames = traceback.extract_stack(frame) if frame else []
+    inside_pixie = max((n for n, frame in enumerate(frames) if frame.filename == __file__), default=0)
+    return tracebacks.format_frames(frames[inside_pixie:])
+
+
+def _awaiting_at(task: asyncio.Task[None]) -> str:
+    frames = []
+    awaited: Any = task.get_coro()
+    while frame := getattr(awaited, "cr_frame", None):
+        frames.append((frame, frame.f_lineno))
+        awaited = awaited.cr_await
+    return tracebacks.format_frames(traceback.StackSummary.extract(iter(frames)))
+
+
+def _scope_blocking(loop_lane: Lane) -> Scope | None:
+    """The scope of the callback that the loop is stuck in, which may be a task that the app started."""
+    for frame, _ in traceback.walk_stack(sys._current_frames()[loop_lane.thread_id or 0]):
+        handle = frame.f_locals.get("self") if frame.f_code.co_name == "_run" else None
+        if isinstance(handle, asyncio.Handle) and (scope := getattr(handle, "_context", {}).get(current)):
+            return scope  # type: ignore[no-any-return]
+    return None

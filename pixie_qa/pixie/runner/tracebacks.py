@@ -1,0 +1,72 @@
+"""Tracebacks that show the user's own code."""
+
+from __future__ import annotations
+
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from pixie import files
+from pixie.instrument.exceptions import message_of
+
+_MAX_FRAMES = 12
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    return (
+        str(Path(__file__).parents[1] / "_")[:-1],
+        paths["stdlib"],
+        paths["purelib"],
+        paths["platlib"],
+        "<",
+    )
+
+
+def is_user_file(filename: str) -> bool:
+    return not filename.startswith(_library_folders()) and "site-packages" not in filename
+
+
+def chain(error: BaseException | None, seen: set[int] | None = None) -> Iterator[BaseException]:
+    """The error, the members of its group, and what caused each."""
+    seen = set() if seen is None else seen
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        for member in error.exceptions if isinstance(error, BaseExceptionGroup) else ():
+            yield from chain(member, seen)
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    return [frame for frame in traceback.extract_tb(error.__traceback__) if is_user_file(frame.filename)]
+
+
+def format_frames(frames: list[traceback.FrameSummary]) -> str:
+    return "\n".join(
+        f"{files.shown(frame.filename)}:{frame.lineno} in {frame.name}\n    {frame.line}".rstrip()
+        for frame in frames[-_MAX_FRAMES:]
+        if is_user_file(frame.filename)
+    )
+
+
+def headline(error: BaseException) -> str:
+    return f"{type(error).__name__}: {message_of(error)}".removesuffix(": ")
+
+
+def describe(error: BaseException) -> str:
+    """The user's frames of the error and of its causes."""
+    parts = [format_frames(user_frames(error))]
+    for cause in list(chain(error))[1:6]:
+        parts += [f"from {headline(cause)[:500]}", format_frames(user_frames(cause))]
+    return "\n".join(filter(None, parts))
+
+
+def place(error: BaseException) -> str:
+    """The last line of the user's code that the error passed through, as `file:line`."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{files.shown(error.filename)}:{error.lineno}"
+    return next((f"{files.shown(frame.filename)}:{frame.lineno}" for frame in user_frames(error)[-1:]), "")

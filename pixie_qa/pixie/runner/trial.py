@@ -1,0 +1,139 @@
+"""One run of one entry: what the app did in its scope, as an Evaluable and then as a result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+from pixie import plain
+from pixie.datasets.models import Entry
+from pixie.errors import NothingCapturedError
+from pixie.evaluators.evaluable import Evaluable, NamedData
+from pixie.instrument.scope import Scope
+from pixie.instrument.snapshot import snapshot
+from pixie.llm.usage import usage_by_role
+from pixie.results.models import Evidence, Row, TrialResult, app_error_row, error_row
+from pixie.runner.scorers import Panel
+
+
+@dataclass(slots=True)
+class Job:
+    entry: Entry
+    index: int
+    """The number of its folder."""
+    trial: int = 0
+
+
+class Trial:
+    __slots__ = ("duration", "events", "job", "outputs", "panel", "scope")
+
+    def __init__(self, job: Job, panel: Panel, scope: Scope) -> None:
+        self.job = job
+        self.panel = panel
+        self.scope = scope
+        self.duration = 0.0
+        self.events: list[Row] = []
+        self.outputs: list[NamedData] = []
+
+    def end_run(self, returned: Any = None, failure: Row | None = None) -> list[Row]:
+        """Close the app's part. Returns the errors that leave nothing to score, if there are any."""
+        scope = self.scope
+        self.duration = perf_counter() - scope.started
+        scope.end()
+        self.events = [event.copy() for event in scope.events]  # work that is still running may change them
+        self.outputs = captures_in(self.events)
+        if returned is not None and not any(item.purpose == "output" for item in self.outputs):
+            self.outputs.append(NamedData("output", snapshot(returned).value))
+        if scope.errors:
+            distinct = {
+                (type(error), error.cause or error.message): error for error in reversed(scope.errors)
+            }
+            return [error_row(error) for error in reversed(distinct.values())]
+        if failure is not None:
+            return [failure]
+        calls = [event for event in self.events if event["type"] == "llm_span"]
+        if calls and all(call.get("error") for call in calls):
+            return [
+                app_error_row(
+                    "LLMCallsFailed", f"none of the app's LLM calls succeeded: {calls[-1]['error']}"
+                )
+            ]
+        if not self.outputs:
+            fix = 'Mark the answer with pixie.wrap(answer, purpose="output", name="answer"), or return it from run().'
+            return [error_row(NothingCapturedError("the app ran, but nothing was captured", fix))]
+        return []
+
+    def inputs(self) -> list[NamedData]:
+        """`input_data`, then each `value` that the entry gives, and each answer that its `calls` gave."""
+        assert self.scope.inputs is not None
+        found = [NamedData("input_data", self.job.entry.input_data, "input")]
+        for name, item in self.scope.inputs.items.items():
+            if "value" in item:
+                found.append(NamedData(name, item["value"], "input"))
+            else:
+                answers = (e for e in self.events if e.get("name") == name and e.get("purpose") == "input")
+                found += [NamedData(name, event["data"], "input") for event in answers if "data" in event]
+        return found
+
+    def evaluable(self) -> Evaluable:
+        entry = self.job.entry
+        return Evaluable(
+            eval_input=self.inputs(),
+            eval_output=self.outputs,
+            expectation=entry.expectation,
+            eval_metadata=entry.eval_metadata or {},
+            description=entry.description,
+            trace=self.events,
+            duration=self.duration,
+        )
+
+    def result(self, dataset: int, rows: list[Row]) -> TrialResult:
+        job, scope, events = self.job, self.scope, self.events
+        config = entry_config(job.entry, self.panel)
+        config["durationMs"] = round(self.duration * 1000, 2)
+        if job.trial:
+            config["trial"] = job.trial
+        if state := [index for index, item in enumerate(self.outputs) if item.purpose == "state"]:
+            config["stateRows"] = state
+        if any(event["type"] != "wrap" for event in events):
+            config.update(traffic_in(events))
+        assert scope.inputs is not None
+        unread = [item["name"] for item in job.entry.eval_input if item["name"] not in scope.inputs.read]
+        if unread and rows[0]["evaluator"] is not None and self.outputs:  # else the run stopped short of them
+            config["unreadInputs"] = unread
+        evidence = Evidence(_rows(self.inputs()), _rows(self.outputs), events, "".join(scope.printed))
+        return TrialResult(dataset, job.index, config, rows, evidence)
+
+
+def captures_in(events: list[Row]) -> list[NamedData]:
+    return [
+        NamedData(event["name"], event["data"], event["purpose"])
+        for event in events
+        if "data" in event and event["type"] == "wrap" and event["purpose"] != "input"
+    ]
+
+
+def traffic_in(events: list[Row]) -> Row:
+    """The `usage` and `unwrapped` keys of a config.json, where there is anything to say."""
+    reached = {(event["address"], event["where"]): None for event in events if event["type"] == "network"}
+    unwrapped = [{"address": address, "where": where} for address, where in reached]
+    return {
+        key: value for key, value in (("usage", usage_by_role(events)), ("unwrapped", unwrapped)) if value
+    }
+
+
+def entry_config(entry: Entry, panel: Panel) -> Row:
+    """The part of config.json that the dataset decides."""
+    config: Row = {"id": entry.id, "description": entry.description, **panel.config}
+    if entry.expectation is not plain.UNSET:
+        config["expectation"] = entry.expectation
+    if entry.eval_metadata is not None:
+        config["evalMetadata"] = entry.eval_metadata
+    if entry.tags:
+        config["tags"] = list(entry.tags)
+    return config
+
+
+def _rows(items: list[NamedData]) -> list[Row]:
+    return [{"name": item.name, "value": item.value} for item in items]
