@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def answer_for(scope: Scope, event: Event) -> Mapping[str, Any]:
     try:
-        answer = scope.answer(event["name"], event.get("args"))
+        answer: Mapping[str, Any] = scope.answer(event["name"], event.get("args"))
     except MechanicalError as error:
         raise scope.fail(error) from None
     if "value" in answer:

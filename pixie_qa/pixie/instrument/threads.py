@@ -74,5 +74,5 @@ def follow_into_threads() -> None:
         add_done_callback(future, bind(fn))
 
     threading.Thread.start = start_in_scope  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign]
     Future.add_done_callback = add_callback_in_scope  # type: ignore[method-assign, assignment]
