@@ -111,6 +111,11 @@ def read_dataset(path: Path) -> Dataset:
     return dataset
 
 
+def default_id(row: dict[str, Any]) -> str:
+    """The id of an entry, as written, that gives none: a hash of its `input_data` and `eval_input`."""
+    return input_hash(plain.dumps_sorted((row["input_data"], row.get("eval_input", []))))
+
+
 def input_hash(inputs: str) -> str:
     return hashlib.sha256(inputs.encode()).hexdigest()[:12]
 
