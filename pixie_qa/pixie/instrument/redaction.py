@@ -134,3 +134,9 @@ def redacted_row(row: dict[str, Any], *captured: str) -> dict[str, Any]:
     if any(key in clean and REDACTED in plain.dumps(clean[key]) for key in captured):
         clean["redacted"] = True
     return clean
+
+
+def redacted_line(row: dict[str, Any], *captured: str) -> str:
+    """`redacted_row` as a line of JSONL."""
+    text = plain.dumps(row)
+    return (plain.dumps(redacted_row(row, *captured)) if may_hold_secret(text) else text) + "\n"

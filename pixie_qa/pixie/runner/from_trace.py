@@ -1,0 +1,162 @@
+"""A trace as a dataset entry, which the unchanged app passes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from pixie import files, plain
+from pixie.datasets.models import DatasetFile
+from pixie.datasets.reading import Dataset, default_id
+from pixie.errors import MechanicalError, listing
+from pixie.evaluators.evaluable import NamedData, scored_output
+from pixie.tracing.files import Event, Trace
+
+Row = dict[str, Any]
+_ANSWER_KEYS = {
+    "data": "value",
+    "data_type": "type",
+    "raises": "raises",
+    "stream": "stream",
+    "awaited": "awaited",
+}
+
+
+class UnusableTraceError(MechanicalError):
+    """A trace that cannot become an entry that passes."""
+
+
+def entry_from_trace(trace: Trace, expectation: Any = plain.UNSET) -> Row:
+    """With its own `expectation` and no evaluator if one is given; else the recorded output, to match exactly."""
+    if trace.input_data is plain.UNSET:
+        raise _unusable(
+            trace,
+            "it has no kwargs line, so the input is unknown",
+            'Add {"type": "kwargs", "value": INPUT_DATA} as its first line.',
+        )
+    entry: Row = {"input_data": trace.input_data}
+    if inputs := _input_items(trace, _reached(trace, "input", shared=False)):
+        entry["eval_input"] = inputs
+    if expectation is plain.UNSET:
+        entry.update(expectation=_recorded_output(trace), evaluators=["ExactMatch"])
+    else:
+        entry["expectation"] = expectation
+    _check_loads(trace, entry)
+    return {"id": default_id(entry), "description": f"Recorded in {trace.path.name}", **entry}
+
+
+def shared_inputs(trace: Trace) -> list[Row]:
+    """What import, `setup()` and `teardown()` read. It belongs in the dataset's own `eval_input`."""
+    return _input_items(trace, _reached(trace, "input", shared=True))
+
+
+def cautions(trace: Trace) -> list[str]:
+    """The reasons that the trace shows why the unchanged app might still not pass."""
+    found = []
+    if names := _redacted_names(
+        _reached(trace, "input", shared=False) + _reached(trace, "input", shared=True)
+    ):
+        found.append(f"A secret was removed from the input {names}: the app will be given [redacted] there.")
+    if names := _redacted_names(_reached(trace, "output", shared=False)):
+        found.append(f"A secret was removed from the output {names}: [redacted] stands for any secret there.")
+    if any(event["type"] == "llm_span" and not event.get("nested") for event in trace.events):
+        found.append(
+            "The app called an LLM, which may answer differently next time. "
+            "`pixie test --llm record` keeps its answers, and `pixie dataset accept` takes a new output."
+        )
+    return found
+
+
+def _reached(trace: Trace, purpose: str, *, shared: bool) -> list[Event]:
+    """A test answers for a wrapped input, so it never reaches the wraps nested in one."""
+    return [
+        event
+        for event in trace.wraps(purpose)
+        if not event.get("nested") and bool(event.get("shared")) == shared
+    ]
+
+
+def _redacted_names(events: Iterable[Event]) -> str:
+    return listing(dict.fromkeys(repr(event["name"]) for event in events if event.get("redacted")))
+
+
+def _recorded_output(trace: Trace) -> Any:
+    fix = "Give the right answer with --expected."
+    if trace.error:
+        raise _unusable(
+            trace,
+            f"the run ended with {trace.error['type']}: {trace.error.get('message', '')}, so it has no output to expect",
+            fix,
+        )
+    events = _reached(trace, "output", shared=False)
+    output = scored_output(NamedData(event["name"], event["data"]) for event in events if "data" in event)
+    if output is plain.UNSET:
+        raise _unusable(
+            trace,
+            "it has no output to expect",
+            f'Wrap the answer with purpose="output", outside any wrapped input, and record again. Or: {fix}',
+        )
+    return output
+
+
+def _input_items(trace: Trace, events: list[Event]) -> list[Row]:
+    by_name: dict[str, list[Event]] = {}
+    for event in events:
+        _check_replayable(trace, event)
+        by_name.setdefault(event["name"], []).append(event)
+    return [_input_item(name, uses) for name, uses in by_name.items()]
+
+
+def _input_item(name: str, uses: list[Event]) -> Row:
+    item: Row = {"name": name}
+    if description := uses[0].get("description"):
+        item["description"] = description
+    calls = _without_repeats([_call(event) for event in uses])
+    is_one_value = len(calls) == 1 and not any("args" in event for event in uses)
+    return item | (calls[0] if is_one_value else {"calls": calls})
+
+
+def _call(event: Event) -> Row:
+    answer = {key: event[recorded] for recorded, key in _ANSWER_KEYS.items() if recorded in event}
+    return {"args": event["args"], **answer} if event.get("args") else answer
+
+
+def _without_repeats(calls: list[Row]) -> list[Row]:
+    """The last answer to some arguments repeats in a test, so it is written once."""
+    keys = [plain.dumps_sorted(call.get("args")) for call in calls]
+    texts: dict[str, str] = {}
+    ends: dict[str, int] = {}
+    for index, (key, call) in enumerate(zip(keys, calls, strict=True)):
+        if (text := plain.dumps(call)) != texts.get(key):
+            texts[key], ends[key] = text, index
+    return [call for index, call in enumerate(calls) if index <= ends[keys[index]]]
+
+
+def _check_replayable(trace: Trace, event: Event) -> None:
+    subject = f"the input {event['name']!r} cannot be replayed"
+    if problem := event.get("unreplayable"):
+        raise _unusable(
+            trace,
+            f"{subject}: {problem}",
+            "Wrap the data that the app takes from it instead, or use pixie.register_type. Then record again.",
+        )
+    if "data" not in event and "raises" not in event:
+        raise _unusable(
+            trace,
+            f"{subject}: its call was cancelled, or had not finished when the run ended",
+            "Wrap the function that sets the time limit or waits for the call, and record again.",
+        )
+
+
+def _check_loads(trace: Trace, entry: Row) -> None:
+    """A trace that was edited, or that pixie-qa pickled values into, must not break the dataset that it joins."""
+    # As input_data, the expectation is searched for pickles too.
+    probe = entry | {
+        "input_data": [entry["input_data"], entry.get("expectation")],
+        "evaluators": ["ExactMatch"],
+    }
+    list(Dataset(trace.path, DatasetFile(runnable="-"), rows=[probe]).entries())
+
+
+def _unusable(trace: Trace, cause: str, fix: str) -> UnusableTraceError:
+    return UnusableTraceError(f"{files.shown(trace.path)}: {cause}", fix)

@@ -1,0 +1,1 @@
+"""Traces: the record of one real run, on disk."""
