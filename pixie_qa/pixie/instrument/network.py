@@ -1,0 +1,222 @@
+"""Connections made outside any wrap or LLM call: listing them, and refusing those that a run forbids."""
+
+from __future__ import annotations
+
+import socket
+import sys
+from collections.abc import Callable, Sequence
+from functools import lru_cache, wraps
+from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
+
+from pixie.errors import MechanicalError
+from pixie.instrument.scope import Event, Scope, current, enclosing, running_scope
+
+OWN = "pixie"
+"""As the `enclosing` purpose, this marks pixie's own connections and processes."""
+_CAPTURING = ("output", "state")
+_MAX_NAMES = 4096
+
+_names: dict[str, str] = {}
+"""The name that each address was last looked up by."""
+_listed: WeakKeyDictionary[Scope, set[tuple[str, str]]] = WeakKeyDictionary()
+
+
+class NetworkRefusedError(MechanicalError):
+    """Work reached for an address that `--hermetic` or `--llm replay` forbids."""
+
+
+class NetworkRule(NamedTuple):
+    refuse: Literal["none", "remote", "all"] = "none"
+    allow_hosts: Sequence[str] = ()
+    """Each is `host` or `host:port`, where the host may hold `*` or be a network such as `10.0.0.0/8`."""
+
+    def refuses(self, host: str, port: int | None, *, spare_loopback: bool = False) -> bool:
+        if self.refuse == "none" or ((spare_loopback or self.refuse == "remote") and is_loopback(host)):
+            return False
+        return not self.allows(host, port)
+
+    def allows(self, host: str, port: int | None) -> bool:
+        """Whether `allow_hosts` lists the address. A name lookup may have no port, which any port matches."""
+        return any(_matches(pattern, _folded(host), port) for pattern in self.allow_hosts)
+
+
+def is_loopback(host: str) -> bool:
+    if address := _ip(host := _folded(host)):
+        return bool(address.is_loopback or address.is_unspecified)
+    return host in ("", "localhost") or host.endswith(".localhost")
+
+
+def address_text(host: str, port: int | None) -> str:
+    return host if not port else f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _folded(host: str) -> str:
+    return host.strip("[]").rstrip(".").lower()
+
+
+@lru_cache(_MAX_NAMES)
+def _ip(host: str) -> Any:
+    import ipaddress
+
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _matches(pattern: str, host: str, port: int | None) -> bool:
+    import fnmatch
+    import ipaddress
+
+    pattern = pattern.strip()
+    if "://" in pattern:  # a URL, pasted whole
+        pattern = pattern.partition("://")[2].partition("/")[0].rpartition("@")[2]
+    name, _, digits = pattern.rpartition(":")
+    if name and digits.isdecimal() and (":" not in name or name.endswith("]")):
+        if port and port != int(digits):
+            return False
+        pattern = name
+    pattern = _folded(pattern)
+    if pattern in ("localhost", "127.0.0.1", "::1") and host in ("localhost", "127.0.0.1", "::1"):
+        return True
+    try:
+        network = ipaddress.ip_network(pattern, strict=False)
+    except ValueError:
+        return fnmatch.fnmatchcase(host, pattern)
+    return _ip(host) is not None and _ip(host) in network
+
+
+def watched_scope() -> Scope | None:
+    """The scope whose rule applies here: none inside an input that is being recorded, or an LLM call."""
+    if enclosing.get() not in (None, *_CAPTURING):
+        return None
+    return running_scope() or current.get()  # work that outlives its entry is still held to the rule
+
+
+def check(scope: Scope, host: str, port: int | None, *, also: str = "") -> None:
+    """Raise if the scope's rule refuses this address, which may `also` go by another name."""
+    rule: NetworkRule | None = scope.network
+    # A wrapped output or an evaluator may use this machine. Either could hide a live model call beyond it.
+    is_judge, is_wrapped = scope.role != "app", enclosing.get() is not None
+    if rule is None or not all(
+        rule.refuses(name, port, spare_loopback=is_judge or is_wrapped) for name in {host, also or host}
+    ):
+        return
+    from pixie.instrument.origin import user_line
+
+    address, where = address_text(host, port), user_line()
+    fix = f'add {host!r} to "allow_hosts" in the dataset or in [tool.pixie].'
+    if is_judge:
+        fix = f"To let the evaluator through, {fix}"
+    elif is_wrapped:
+        fix = f'Name the wrapped output in the dataset\'s "stub", wrap that call as an input, or {fix}'
+    else:
+        fix = f'Wrap that call, pixie.wrap(fetch, purpose="input", name="…")(…), or {fix}'
+    flag = "--hermetic" if rule.refuse == "all" else "--llm replay"
+    raise scope.fail(NetworkRefusedError(f"{where} reached for {address}, which {flag} refuses", fix))
+
+
+def note(scope: Scope, host: str, port: int | None) -> Event | None:
+    """List an address with the line that reached it, once."""
+    if scope.role != "app" or scope.ended or enclosing.get() is not None:
+        return None
+    from pixie.instrument.origin import user_line
+
+    address, where = reached = address_text(host, port), user_line()
+    if reached in (listed := _listed.setdefault(scope, set())):
+        return None
+    listed.add(reached)
+    scope.add(event := {"type": "network", "address": address, "where": where})
+    return event
+
+
+def _text(host: Any) -> str:
+    return host.decode("ascii", "replace") if isinstance(host, bytes | bytearray) else str(host or "")
+
+
+def _sending(send: Callable[..., Any]) -> Callable[..., Any]:
+    """Around a socket's method whose last argument is an address."""
+
+    @wraps(send)
+    def watched(sock: socket.socket, *args: Any) -> Any:
+        scope = watched_scope()
+        is_address = scope is not None and args and isinstance(args[-1], tuple) and len(args[-1]) > 1
+        # Windows makes a socketpair out of a loopback connection.
+        if scope and is_address and not sys._getframe(1).f_code.co_name.endswith("socketpair"):
+            host, port = _text(args[-1][0]), args[-1][1]
+            name = host if is_loopback(host) else _names.get(host, host)
+            try:
+                check(scope, name, port, also=host)
+            except NetworkRefusedError:
+                sock.close()  # callers expect only an OSError here, and would leave it open
+                raise
+            note(scope, name, port)
+        return send(sock, *args)
+
+    return watched
+
+
+def _check_lookup(host: Any, port: Any) -> tuple[Scope | None, str, int | None]:
+    """A lookup already sends the name out, so it is refused like the connection that would follow."""
+    scope, name = watched_scope(), _text(host)
+    number = int(port) if str(port).isdecimal() else None
+    if scope is None or _ip(name) or is_loopback(name) or name == socket.gethostname():
+        return None, name, number
+    # A rule that lists networks can be applied only to the address that the name turns out to have.
+    if not any("/" in host and "://" not in host for host in getattr(scope.network, "allow_hosts", ())):
+        check(scope, name, number)
+    return scope, name, number
+
+
+def _looking_up(look_up: Callable[..., Any], addresses_in: Callable[[Any], list[str]]) -> Any:
+    @wraps(look_up)
+    def watched(host: Any, *args: Any, **kwargs: Any) -> Any:
+        scope, name, port = _check_lookup(host, args[0] if args else kwargs.get("port"))
+        try:
+            found = look_up(host, *args, **kwargs)
+        except OSError:
+            if scope is not None:
+                note(scope, name, port)
+            raise
+        if name and not _ip(name):
+            if len(_names) > _MAX_NAMES:
+                _names.clear()
+            _names.update(dict.fromkeys(addresses_in(found), name))
+        return found
+
+    return watched
+
+
+def watch_sockets() -> None:
+    patched: Any = socket
+    for method in ("connect", "connect_ex", "sendto"):
+        setattr(socket.socket, method, _sending(getattr(socket.socket, method)))
+    patched.getaddrinfo = _looking_up(socket.getaddrinfo, lambda found: [item[4][0] for item in found])
+    patched.gethostbyname = _looking_up(socket.gethostbyname, lambda found: [found])
+    patched.gethostbyname_ex = _looking_up(socket.gethostbyname_ex, lambda found: list(found[2]))
+
+
+def watch_event_loops(asyncio: Any) -> None:
+    """A loop looks names up in a thread, which knows nothing of the line that asked."""
+    look_up = asyncio.BaseEventLoop.getaddrinfo
+
+    @wraps(look_up)
+    async def getaddrinfo(loop: Any, host: Any, port: Any, **options: Any) -> Any:
+        from pixie.instrument.threads import inside
+
+        scope, name, number = _check_lookup(host, port)
+        if scope is None:
+            return await look_up(loop, host, port, **options)
+        try:
+            with inside(scope, OWN):
+                return await look_up(loop, host, port, **options)
+        except OSError:
+            note(scope, name, number)
+            raise
+
+    asyncio.BaseEventLoop.getaddrinfo = getaddrinfo
+    if proactor := getattr(asyncio, "IocpProactor", None):  # Windows, where a loop never calls `connect`
+        connect = proactor.connect
+        proactor.connect = lambda self, *args: _sending(lambda *args: connect(self, *args))(*args)
