@@ -1,0 +1,21 @@
+"""`pixie view`"""
+
+from typing import Annotated
+
+import typer
+
+from pixie import files
+from pixie.project import load_project
+from pixie.reports import text
+from pixie.results.stored import find_run
+from pixie.results.summary import Summary
+
+
+def command(
+    run: Annotated[str, typer.Argument(help="A run's id, its path or `latest`.")] = "latest",
+) -> None:
+    """Open a run's HTML report in the browser."""
+    from pixie.reports.html import open_run_page
+
+    stored = find_run(load_project().results_dir, run)
+    print(text.safe(files.shown(open_run_page(stored, Summary.of(stored)))))

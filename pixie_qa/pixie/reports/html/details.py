@@ -1,0 +1,138 @@
+"""What is behind each row of the entry table, packed into blocks that the page unpacks when it needs them.
+
+A block is deflated, then base64. It holds texts separated by NUL, five for each trial: the config and the
+evaluations, then the inputs, the outputs, the trace and what was printed. Each text is JSONL, so that the stored
+files go in as they are, without being parsed. store.js is the reader.
+"""
+
+from __future__ import annotations
+
+import os
+import zlib
+from base64 import b64encode
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from pixie import plain
+from pixie.instrument import redaction
+from pixie.reports import text
+from pixie.reports.html.cutting import fitted
+from pixie.results import entry_files
+from pixie.results.models import EntryResult, Evidence, Row, TrialResult
+from pixie.results.stored import StoredRun
+
+PAGE_CHARACTERS = 100_000_000
+"""Shared among the trials of a page, before compression."""
+TRIAL_CHARACTERS = 1_000_000
+_LEAST_CHARACTERS = 2_000
+_BLOCK_CHARACTERS = 500_000
+_FILES = (entry_files.INPUTS, entry_files.OUTPUTS, entry_files.TRACE, entry_files.PRINTED)
+_UNREADABLE = "unreadable"  # not JSON, so the page says that the file could not be read
+
+
+class Details:
+    def __init__(self, trials: int, notable_trials: int) -> None:
+        """Notable trials, such as failures, are the ones that get read: they have half the room to themselves."""
+        self._room = _share(PAGE_CHARACTERS, trials)
+        self._notable_room = max(self._room, _share(PAGE_CHARACTERS // 2, notable_trials))
+        self._texts: list[str] = []
+        self._size = 0
+        self._blocks: list[Future[bytes]] = []
+        self._packer = ThreadPoolExecutor(1)  # zlib works while the next files are read
+        self.cut_entries = 0
+
+    def add(self, run: StoredRun, entry: EntryResult, *, is_notable: bool) -> list[int]:
+        """Returns the entry's address: its block, its first text in that block, and how many trials it has."""
+        address = [len(self._blocks), len(self._texts), len(entry.trials)]
+        room = self._notable_room if is_notable else self._room
+        self.cut_entries += any([self._add_trial(run, trial, room) for trial in entry.trials])  # noqa: C419
+        if self._size > _BLOCK_CHARACTERS:
+            self._close_block()
+        return address
+
+    def blocks(self) -> list[bytes]:
+        self._close_block()
+        self._packer.shutdown()
+        return [block.result() for block in self._blocks]
+
+    def _add_trial(self, run: StoredRun, trial: TrialResult, room: int) -> bool:
+        """Returns whether anything was cut."""
+        place = f"dataset-{trial.dataset}/entry-{trial.index}"
+        folder = f"{run.folder}/{place}/"
+        rows = "\n".join([plain.dumps(row) for row in (trial.config, *trial.evaluations)])
+        texts = [rows, *[_stored_text(folder, name) for name in _FILES]]
+        is_cut = sum(map(len, texts)) > room and _shrink(texts, room)
+        if redaction.may_hold_secret("".join(texts)):  # a secret may have been named since the run
+            texts = [_redacted(one) for one in texts]
+        verdicts = [_verdict(trial, row) for row in trial.evaluations]
+        about = {"place": place, "status": trial.status, "verdicts": verdicts, "cut": is_cut}
+        texts[0] = f"{plain.dumps(about)}\n{texts[0]}"
+        if not trial.config.get("description"):  # its title is then its input, which need not be read twice
+            trial.source = Evidence(inputs=_first_input(texts[1]))
+        self._texts += texts
+        self._size += sum(map(len, texts))
+        return is_cut
+
+    def _close_block(self) -> None:
+        if self._texts:
+            self._blocks.append(self._packer.submit(_packed, plain.to_bytes("\0".join(self._texts))))
+        self._texts, self._size = [], 0
+
+
+def _share(characters: int, trials: int) -> int:
+    return max(_LEAST_CHARACTERS, min(TRIAL_CHARACTERS, characters // max(trials, 1)))
+
+
+def _packed(block: bytes) -> bytes:
+    return b64encode(zlib.compress(block, 1))
+
+
+def _verdict(trial: TrialResult, row: Row) -> list[str]:
+    """A row's status, and for a score, the score and its pass mark as every report words them."""
+    if "score" not in row:
+        return [trial.row_status(row)]
+    mark = trial.min_score(row)
+    return [trial.row_status(row), text.score_text(row["score"], mark), text.mark_text(mark)]
+
+
+def _stored_text(folder: str, name: str) -> str:
+    try:
+        with open(folder + name, "rb", buffering=0) as file:
+            content = file.readall().decode("utf-8", "replace")
+    except OSError:
+        is_optional = name in (entry_files.TRACE, entry_files.PRINTED)
+        return "" if is_optional and not os.path.lexists(folder + name) else _UNREADABLE
+    return plain.dumps(content) if name == entry_files.PRINTED else content.replace("\0", "\ufffd")
+
+
+def _parsed(lines: str) -> list[Any] | None:
+    with suppress(ValueError, RecursionError):
+        return [plain.loads(line) for line in lines.removeprefix("\ufeff").split("\n") if line.strip()]
+    return None
+
+
+def _shrink(texts: list[str], room: int) -> bool:
+    """Cut the texts that take more than an even share of what the smaller ones leave. Returns whether any lost."""
+    has_lost = False
+    for done, at in enumerate(sorted(range(len(texts)), key=lambda at: len(texts[at]))):
+        share = max(room, 0) // (len(texts) - done)
+        if len(texts[at]) > share:
+            rows = _parsed(texts[at])
+            texts[at] = _UNREADABLE if rows is None else fitted(rows, share, keep_rows=at == 0)
+            has_lost = has_lost or _parsed(texts[at]) != rows
+        room -= len(texts[at])
+    return has_lost
+
+
+def _redacted(lines: str) -> str:
+    if not redaction.may_hold_secret(lines):
+        return lines
+    rows = _parsed(lines)
+    return _UNREADABLE if rows is None else "\n".join(map(plain.dumps, redaction.redact(rows)))
+
+
+def _first_input(lines: str) -> list[Row]:
+    return [
+        row for row in _parsed(lines.partition("\n")[0]) or () if isinstance(row, dict) and "value" in row
+    ]

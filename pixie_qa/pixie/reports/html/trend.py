@@ -1,0 +1,66 @@
+"""The outcomes of the runs that came before, from their meta.json files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from pixie.errors import MechanicalError
+from pixie.results.models import STATUSES, Status
+from pixie.results.stored import StoredRun, read_run, run_folders
+from pixie.results.summary import Summary
+
+MOST_RUNS = 20
+_MOST_LOOKED_AT = 100
+_MOST_RECOUNTED_TRIALS = 2_000
+
+
+@dataclass
+class Point:
+    test_id: str
+    counts: dict[Status, int]
+    may_be_stale: bool = False
+    """It ended with grades pending, and is too large to read again for those given since."""
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+
+@dataclass
+class Trend:
+    points: list[Point] = field(default_factory=list)
+    """Oldest first, and ending with the run of the report."""
+    left_out: int = 0
+    """Runs that would not be a fair comparison: filtered, unfinished, unreadable or of other datasets."""
+
+
+def trend_of(run: StoredRun, summary: Summary) -> Trend:
+    trend = Trend([Point(run.test_id, summary.counts)])
+    folders = run_folders(run.folder.parent)
+    earlier = folders[: folders.index(run.folder)] if run.folder in folders else []
+    recount_room = _MOST_RECOUNTED_TRIALS
+    for folder in reversed(earlier[-_MOST_LOOKED_AT:]):
+        if len(trend.points) == MOST_RUNS:
+            break
+        try:
+            other = read_run(folder)
+            point = Point(other.test_id, {status: int(other.meta["counts"][status]) for status in STATUSES})
+            is_whole = 0 < point.total == other.meta["planned"] and not other.meta["filtered"]
+            if not is_whole or not other.meta["endedAt"] or _names(other) != _names(run):
+                trend.left_out += 1
+                continue
+            if point.counts["pending"]:
+                trials = point.total * other.meta["settings"].get("repeat", 1)
+                point.may_be_stale = trials > recount_room
+                if not point.may_be_stale:
+                    recount_room -= trials
+                    point.counts = Summary.of(other).counts
+        except (MechanicalError, KeyError, TypeError, ValueError):  # another run's damage is not this one's
+            trend.left_out += 1
+        else:
+            trend.points.insert(0, point)
+    return trend
+
+
+def _names(run: StoredRun) -> set[str]:
+    return {metadata["dataset"] for metadata in run.datasets.values()}
