@@ -1,0 +1,1 @@
+"""pixie from Python and from pytest."""

@@ -1,0 +1,17 @@
+"""Making an error that reaches the caller's own code say all that the command would print."""
+
+from __future__ import annotations
+
+from pixie.datasets.problems import problems_of
+from pixie.errors import MechanicalError
+
+
+def with_fix(error: MechanicalError) -> MechanicalError:
+    """A traceback shows only the message, so the rest goes into the exception's notes."""
+    first, *others = problems_of(error)
+    notes = [first.detail, first.fix and f"fix: {first.fix}"]
+    notes += [f"{problem.message}\nfix: {problem.fix}" for problem in others]
+    for note in filter(None, notes):
+        if note not in getattr(error, "__notes__", ()):
+            error.add_note(note)
+    return error
