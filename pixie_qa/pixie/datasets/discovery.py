@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,19 +25,19 @@ class Found:
 
 
 def find_datasets(project: Project, paths: Sequence[str | Path] = ()) -> Found:
-    """`paths` are files, folders or datasets' file names. With none, all of the workspace's datasets."""
+    """`paths` are files, folders or datasets' names. With none, all of the workspace's datasets."""
     if not paths and not project.dataset_dir.is_dir():
         raise UsageError(
             f"nothing to run: there is no {files.shown(project.dataset_dir)} folder",
             "Run `pixie init` to create the workspace.",
         )
-    targets = [_target(project, Path(path)) for path in paths] or [project.dataset_dir]
+    targets = [target for path in paths for target in _targets(project, Path(path))] or [project.dataset_dir]
     candidates = dict.fromkeys(file.resolve() for target in targets for file in _files_in(target))
     found = Found()
     for path in candidates:
         if path.suffix.lower() in DOCUMENT_SUFFIXES:
             try:
-                found.datasets.append(_with_new_name(read_dataset(path), found.datasets))
+                found.datasets.append(_with_new_name(read_dataset(path, project.root), found.datasets))
             except MechanicalError as error:
                 found.problems += [(path, problem) for problem in problems_of(error)]
     sources = {source.resolve() for dataset in found.datasets if (source := dataset.entries_path)}
@@ -57,20 +59,39 @@ def _with_new_name(dataset: Dataset, earlier: list[Dataset]) -> Dataset:
     return dataset
 
 
-def _target(project: Project, path: Path) -> Path:
-    if path.is_file() and path.suffix.lower() not in DOCUMENT_SUFFIXES:
+def files_named(project: Project, name: str) -> list[Path]:
+    """The workspace's datasets with this file name or, failing that, this "name"."""
+    known = _documents(project)
+    if named := [file for file in known if name in (file.stem, file.name)]:
+        # A table often has the name of the dataset that reads it.
+        return named if len(named) == 1 else [file for file in named if _name_in(file)] or named
+    return [file for file in known if _name_in(file) == name]
+
+
+def _name_in(path: Path) -> str | None:
+    with suppress(MechanicalError):
+        return read_dataset(path).name
+    return None
+
+
+def _documents(project: Project) -> list[Path]:
+    return [file for file in _files_in(project.dataset_dir) if file.suffix.lower() in DOCUMENT_SUFFIXES]
+
+
+def _targets(project: Project, path: Path) -> list[Path]:
+    if path.suffix.lower() in DOCUMENT_SUFFIXES and os.path.isfile(path):
+        return [path]
+    if len(path.parts) == 1 and (named := files_named(project, str(path))):
+        return named
+    if os.path.isdir(path):
+        return [path]
+    if os.path.exists(path):
         raise UsageError(
             f"{files.shown(path)} is not a dataset",
             'A dataset is a .json or .yaml file. It can name a JSONL file as its "entries".',
         )
-    known = [file for file in _files_in(project.dataset_dir) if file.suffix.lower() in DOCUMENT_SUFFIXES]
-    named = [file for file in known if str(path) in (file.stem, file.name)]
-    if path.exists() and not (named and path.is_dir()):
-        return path
-    if not named:
-        fix = did_you_mean(path.stem, [file.stem for file in known])
-        raise UsageError(f"no dataset at {path}", fix or "Run `pixie init` to create a sample.")
-    return named[0]
+    fix = did_you_mean(path.stem, [file.stem for file in _documents(project)])
+    raise UsageError(f"no dataset at {path}", fix or "Run `pixie init` to create a sample.")
 
 
 def _files_in(target: Path) -> list[Path]:

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Required
+from pathlib import Path
+from typing import Annotated, Any, Literal, Required, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, with_config
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+    with_config,
+)
 from typing_extensions import TypedDict
 
 from pixie import plain
 from pixie.settings import Concurrency, LlmMode, Seconds, Share
 
 SPLICE = "..."
+QUESTION, GOLD = "q_ls", "gt_ls"
 _STRICT_KEYS = ConfigDict(extra="forbid")
 Name = Annotated[str, Field(min_length=1)]
 
@@ -109,8 +119,38 @@ class Entry(BaseModel):
     stub: tuple[str, ...] = ()
 
 
+def _all_or_some(limit: Any) -> Any:
+    if type(limit) is not int or not (limit == -1 or 0 < limit < 2**63):
+        raise ValueError("It should be -1 for all rows, or a positive whole number")
+    return limit
+
+
+class Benchmark(BaseModel):
+    """A table to take entries from. `key_map` gives the column for each alias."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+    name: str | None = None
+    path: Path | None = None
+    query: Name | None = None
+    key_map: dict[Name, Name] = Field(default={QUESTION: "question", GOLD: "golden_answers"}, min_length=1)
+    shuffle: bool = False
+    seed: int = 42
+    limit: Annotated[int, BeforeValidator(_all_or_some)] = -1
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.path is None) == (self.query is None):
+            raise ValueError('It needs either "path" or "query"')
+        return self
+
+    @property
+    def most(self) -> int | None:
+        return None if self.limit == -1 else self.limit
+
+
 class DatasetFile(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     json_schema: str | None = Field(default=None, alias="$schema")
     name: str = ""
@@ -120,7 +160,7 @@ class DatasetFile(BaseModel):
     eval_input: EvalInput = Field(default_factory=list)
     stub: tuple[str, ...] = ()
     entries: Any = None
-    benchmark: dict[str, Any] | None = None
+    benchmark: Benchmark | None = None
     concurrency: Concurrency | None = None
     timeout: Seconds | None = None
     min_score: Share | None = None

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from pixie import plain
-from pixie.datasets.models import Call, EvaluatorSpec, InputItem, Raises
+from pixie.datasets.models import Benchmark, Call, EvaluatorSpec, InputItem, Raises
 from pixie.errors import FileFormatError, MechanicalError, did_you_mean
 
 # What other tools call these keys, where the spelling alone would not lead there.
@@ -24,6 +24,7 @@ _NESTED_KEYS = {
     "calls": Call.__annotations__,
     "raises": Raises.__annotations__,
 }
+_NESTED_MODELS: dict[str | None, type[BaseModel]] = {"evaluators": EvaluatorSpec, "benchmark": Benchmark}
 
 
 class InvalidDatasetError(MechanicalError):
@@ -54,7 +55,7 @@ def describe(error: ValidationError, model: type[BaseModel], place: str) -> Iter
             needs = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
             needs = "Input should be an object" if problem["type"] in ("model_type", "dict_type") else needs
             yield FileFormatError(
-                f"{_at(place, problem['loc'])}: {plain.brief(problem['input'], 60)} cannot be used",
+                f"{_at(place, problem['loc'])}: {_shown(problem['input'])} cannot be used",
                 f"{needs.replace('Input should', 'It should')}.",
             )
 
@@ -63,8 +64,15 @@ def _known_keys(model: type[BaseModel], parents: list[Any]) -> list[str]:
     holder = next((part for part in reversed(parents) if isinstance(part, str)), None)
     if holder in _NESTED_KEYS:
         return list(_NESTED_KEYS[holder])
-    fields = (EvaluatorSpec if holder == "evaluators" else model).model_fields
+    fields = _NESTED_MODELS.get(holder, model).model_fields
     return [field.alias or name for name, field in fields.items()]
+
+
+def _shown(value: Any) -> str:
+    try:
+        return plain.brief(value, 60)
+    except (TypeError, ValueError):  # `get_data` can be given any Python object
+        return f"{value!r:.60}"
 
 
 def _at(place: str, location: Any) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,15 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from pixie import files, plain
-from pixie.datasets.documents import read_document
+from pixie.datasets.documents import parse_json, read_document, read_lines
+from pixie.datasets.ids import Ids
+from pixie.datasets.ids import default_id as default_id
 from pixie.datasets.models import SPLICE, DatasetFile, Entry, EvaluatorSpec
 from pixie.datasets.problems import InvalidDatasetError, describe, problems_of
 from pixie.errors import FileFormatError, MechanicalError
 
 MAX_PROBLEMS = 50
-_PICKLED = re.compile(r'"py/(?:reduce|object|type|function|repr|state|id|tuple|set|b64|b85)":')
+# The keys that lead to a recorded value or its shape do not count against the value's own depth.
+_MAX_ROW_DEPTH = 2 * plain.MAX_DEPTH + 10
+_PICKLED = re.compile(r'[{,]"(py/(?:reduce|object|type|function|repr|state|id|tuple|set|b64|b85))":')
+_validate_entry = Entry.__pydantic_validator__.validate_python
 
 
 @dataclass
@@ -35,125 +41,135 @@ class Dataset:
 
     @property
     def entries_path(self) -> Path | None:
-        """The other file that the entries come from, if there is one."""
-        return self.path.parent / self.header.entries if self.header.entries else None
+        """The other file that the entries come from, if there is one: JSONL, or a benchmark's table."""
+        if self.header.benchmark:
+            return self.header.benchmark.path
+        return self.path.parent / self.header.entries.replace("\\", "/") if self.header.entries else None
 
     def entries(self) -> Iterator[Entry]:
         """The valid entries, one at a time. After the last, raises with all the problems of the others."""
+        return (entry for _, entry in self.written_entries())
+
+    def written_entries(self) -> Iterator[tuple[dict[str, Any], Entry]]:
+        """As `entries`, each after the row that it was read from."""
         problems: list[MechanicalError] = []
-        ids = _Ids()
+        ids = Ids()
+        lines_of = None if self.header.benchmark else self.entries_path
         try:
-            for path, place, row in self._rows():
+            for number, row in self._rows():
                 try:
-                    yield self._entry(row, ids)
-                except (ValidationError, _EntryProblem) as error:
-                    problems += _describe_entry(error, f"{files.shown(path)}, {place}", row)
+                    if lines_of:
+                        row = parse_json(row, lines_of, number)
+                    yield row, self._entry(row, ids)
+                except (ValidationError, _EntryProblem, FileFormatError) as error:
+                    problems += _describe(error, self._place(number), row)
                     if len(problems) >= MAX_PROBLEMS:
-                        break
+                        stopped = f"{self._place(number)}: checking stopped after {len(problems)} problems"
+                        raise FileFormatError(stopped, "Correct those, then check again.") from None
         except MechanicalError as error:
             problems += problems_of(error)
         if problems:
             raise InvalidDatasetError(problems)
 
-    def _rows(self) -> Iterator[tuple[Path, str, Any]]:
-        if path := self.entries_path:
-            return ((path, f"line {number}", row) for number, row in files.read_jsonl(path))
-        return ((self.path, f"entries[{index}]", row) for index, row in enumerate(self.rows or ()))
+    def _rows(self) -> Iterator[tuple[int, Any]]:
+        if self.header.benchmark:
+            from pixie.datasets.benchmarks import entry_rows
 
-    def _entry(self, row: Any, ids: _Ids) -> Entry:
-        _check_depth(row)
-        entry = Entry.model_validate(row)
-        inputs = plain.dumps_sorted((entry.input_data, entry.eval_input))
-        _check_not_pickled(inputs)
+            return entry_rows(self.header.benchmark)
+        return read_lines(path) if (path := self.entries_path) else enumerate(self.rows or ())
+
+    def _place(self, number: int) -> str:
+        if (path := self.entries_path) is None:
+            return f"{files.shown(self.path)}, entries[{number}]"
+        from pixie.datasets.tables import Table
+
+        return Table(path).place(number)
+
+    def _entry(self, row: Any, ids: Ids) -> Entry:
+        _check_values(row)
+        entry: Entry = _validate_entry(row)
+        if entry.id in ids.used:
+            raise _EntryProblem(f"the id {entry.id!r} is used twice", "Give each entry an id of its own.")
         # Written to the dict: pydantic's __setattr__ costs more than the rest of this method.
-        vars(entry).update(id=ids.take(entry.id, inputs), evaluators=self._evaluators(entry.evaluators))
+        fields = entry.__dict__
+        fields["id"] = ids.assign(row)
+        fields["evaluators"] = self._evaluators(entry.evaluators)
         return entry
 
     def _evaluators(self, own: tuple[EvaluatorSpec, ...]) -> tuple[EvaluatorSpec, ...]:
-        shared = self.header.evaluators
-        specs = (
-            tuple(one for spec in own for one in (shared if spec.use == SPLICE else (spec,)))
-            if own
-            else shared
-        )
+        specs = shared = self.header.evaluators
+        if own:
+            specs = tuple(one for spec in own for one in (shared if spec.use == SPLICE else (spec,)))
         if not specs:
             raise _EntryProblem("has no evaluator", 'Add "evaluators": ["Contains"] to it or to the dataset.')
         return specs
 
 
-def read_dataset(path: Path) -> Dataset:
-    """Check a dataset's header. Its entries are checked as they are read."""
-    document, place = read_document(path), files.shown(path)
+def read_dataset(path: Path, root: Path | None = None) -> Dataset:
+    """Check a dataset's header. Its entries are checked as they are read. `root` is the project's."""
+    return dataset_from(read_document(path), path, root)
+
+
+def dataset_from(document: Any, path: Path, root: Path | None = None) -> Dataset:
+    place = files.shown(path)
     if not isinstance(document, dict):
         raise FileFormatError(
             f"{place}, line 1, column 1: not a dataset",
             'A dataset is an object with "runnable" and "entries". Keep other files out of its folder.',
         )
     try:
-        _check_depth({key: value for key, value in document.items() if key != "entries"})
+        _check_values({key: value for key, value in document.items() if key != "entries"})
         header = DatasetFile.model_validate(document)
-        _check_not_pickled(plain.dumps_sorted(header.eval_input))
     except (ValidationError, _EntryProblem) as error:
-        raise InvalidDatasetError(_describe_entry(error, place, None)) from None
+        raise InvalidDatasetError(_describe(error, place, None)) from None
     header.name = header.name or path.stem
-    if re.search(r"^[/\\]|^[A-Za-z]:[/\\]|(?:^|[/\\])\.\.(?:[/\\]|$)|[\x00-\x1f]", header.name):
+    if re.search(r"^[/\\]|^[A-Za-z]:[/\\]|(?:^|[/\\])\.\.?(?:[/\\]|$)|[\x00-\x1f]", header.name):
         raise FileFormatError(f"{place}: the name {header.name!r} is a path", "Use a plain name.")
-    if (header.entries is None) == (header.benchmark is None) or not isinstance(
-        header.entries, list | str | None
-    ):
+    has_entries = isinstance(header.entries, list) or (isinstance(header.entries, str) and header.entries)
+    if not (header.entries is None if header.benchmark else has_entries):
         raise FileFormatError(
             f'{place}: needs either "entries" or "benchmark"',
             'Give "entries" a list of entries, or the name of a JSONL file beside the dataset.',
         )
     dataset = Dataset(path, header)
-    if isinstance(header.entries, list):
+    if header.benchmark:
+        from pixie.datasets.benchmarks import located
+
+        header.benchmark = located(header.benchmark, [root or Path.cwd(), path.parent])
+    elif isinstance(header.entries, list):
         dataset.rows, header.entries = header.entries, None
     return dataset
-
-
-def default_id(row: dict[str, Any]) -> str:
-    """The id of an entry, as written, that gives none: a hash of its `input_data` and `eval_input`."""
-    return input_hash(plain.dumps_sorted((row["input_data"], row.get("eval_input", []))))
-
-
-def input_hash(inputs: str) -> str:
-    return hashlib.sha256(inputs.encode()).hexdigest()[:12]
 
 
 class _EntryProblem(Exception):
     """A cause and a fix, for which the caller knows the place."""
 
 
-class _Ids:
-    def __init__(self) -> None:
-        self._uses: dict[str, int] = {}
-
-    def take(self, given: str, inputs: str) -> str:
-        name = base = given or input_hash(inputs)
-        if given in self._uses:
-            raise _EntryProblem(f"the id {given!r} is used twice", "Give each entry an id of its own.")
-        while name in self._uses:
-            self._uses[base] += 1
-            name = f"{base}-{self._uses[base]}"
-        self._uses[name] = 1
-        return name
-
-
-def _check_depth(row: Any) -> None:
-    # The keys that lead to a recorded value or its shape do not count against the value's own depth.
-    if plain.too_deep(row, 2 * plain.MAX_DEPTH + 10):
+def _check_values(row: Any) -> None:
+    try:
+        text = to_json(row)  # searching this is several times quicker than walking the row
+    except ValueError:
+        pass
+    else:
+        is_shallow = text.count(b"[") + text.count(b"{") < _MAX_ROW_DEPTH
+        if (is_shallow or not plain.too_deep(row, _MAX_ROW_DEPTH)) and not (
+            b'"py/' in text or b"Infinity" in text
+        ):
+            return
+    if plain.too_deep(row, _MAX_ROW_DEPTH):
         raise _EntryProblem(f"nested more than {plain.MAX_DEPTH} levels deep", "Flatten the value.")
-
-
-def _check_not_pickled(text: str) -> None:
-    if '"py/' in text and (found := _PICKLED.search(text)):
+    if any(isinstance(leaf, float) and math.isinf(leaf) for leaf in plain.leaves(row)):
+        raise _EntryProblem("holds a number too large for JSON", "Write it as a string or as null.")
+    if found := _PICKLED.search(plain.dumps_sorted(row)):
         raise _EntryProblem(
-            f"holds a pickled value ({found[0][1:-2]}), and pixie never unpickles",
+            f"holds a pickled value ({found[1]}), and pixie never unpickles",
             "Record the entry again with `pixie trace` and `pixie format`, or write the value as plain JSON.",
         )
 
 
-def _describe_entry(error: Exception, place: str, row: Any) -> list[MechanicalError]:
+def _describe(error: Exception, place: str, row: Any) -> list[MechanicalError]:
+    if isinstance(error, MechanicalError):
+        return [error]
     if isinstance(row, dict) and isinstance(row.get("id"), str):
         place += f" (id {row['id']!r})"
     if isinstance(error, ValidationError):

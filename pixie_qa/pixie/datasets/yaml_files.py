@@ -1,8 +1,9 @@
-"""YAML 1.2 as plain JSON: `no` and dates stay text, and aliases cannot multiply a small file."""
+"""YAML 1.2 as plain JSON: `no`, dates and 007 stay text, and aliases cannot multiply a small file."""
 
 from __future__ import annotations
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +20,21 @@ _NODE_SIZE = 10  # what a value counts for, beside its characters
 
 
 class _JsonConstructor(SafeConstructor):
-    pass
+    def construct_whole_number(self, node: ScalarNode) -> Any:
+        # As a number, the code 007 would be found in "17".
+        is_code = re.match(r"[-+]?0\d|\+|.*_", node.value)
+        return node.value if is_code else self.construct_yaml_int(node)
 
 
+_JsonConstructor.add_constructor("tag:yaml.org,2002:int", _JsonConstructor.construct_whole_number)
 _JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 _JsonConstructor.add_constructor("tag:yaml.org,2002:value", SafeConstructor.construct_yaml_str)
 
 
-def read_yaml(path: Path) -> Any:
-    text = files.read_text(path)
+def parse_yaml(text: str, path: Path) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _JsonConstructor
+    yaml.composer.warn_double_anchors = False
     try:
         node = yaml.compose(text)
         if node is None:
@@ -42,13 +47,13 @@ def read_yaml(path: Path) -> Any:
         return _as_json(yaml.constructor.construct_document(node))
     except RecursionError:
         raise files.nested_too_deep(files.shown(path)) from None
-    except (YAMLError, ValueError) as error:
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = getattr(error, "problem", None) or error
         raise FileFormatError(
             f"{files.shown(path)}{place}: not valid YAML ({problem})",
-            "Correct the YAML there. Indent with spaces, and quote text that holds ': ' or '#'.",
+            "Correct the YAML there. Indent with spaces, and quote text that holds ': ', '#' or '{'.",
         ) from None
 
 

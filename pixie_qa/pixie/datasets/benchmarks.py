@@ -1,0 +1,169 @@
+"""Benchmark tables: the columns that a `benchmark` block maps, in the order that it asks for."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import random
+import re
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from pixie import files, plain
+from pixie.datasets.documents import read_document
+from pixie.datasets.ids import Ids
+from pixie.datasets.models import GOLD, QUESTION, Benchmark
+from pixie.datasets.problems import InvalidDatasetError, describe
+from pixie.datasets.tables import Table, spelled_out
+from pixie.errors import FileFormatError
+
+_PYTHON_TEXT = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+
+
+def get_data(benchmark: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """A list for each alias of the block's `key_map`, such as `q_ls` and `gt_ls`, with an item for each row."""
+    return columns_of(checked_benchmark(benchmark, "benchmark", [Path.cwd()]))
+
+
+def read_benchmark(path: Path, **overrides: Any) -> Benchmark:
+    """The block in a parameter file. Its table is looked for from the current folder, then beside the file."""
+    block = read_document(path)
+    while isinstance(block, dict) and "benchmark" in block:  # a pipeline's parameters nest it twice
+        block = block["benchmark"]
+    if isinstance(block, dict):
+        block = block | overrides
+    return checked_benchmark(block, f"{files.shown(path)}, benchmark", [Path.cwd(), path.parent])
+
+
+def checked_benchmark(block: Any, place: str, folders: Sequence[Path]) -> Benchmark:
+    try:
+        return located(Benchmark.model_validate(block), folders)
+    except ValidationError as error:
+        raise InvalidDatasetError(list(describe(error, Benchmark, place))) from None
+
+
+def located(benchmark: Benchmark, folders: Sequence[Path]) -> Benchmark:
+    """With its `path` taken from the first of the folders that has it."""
+    if benchmark.path is None:
+        return benchmark
+    given = os.path.expanduser(str(benchmark.path).replace("\\", "/"))
+    candidates = [folder / given for folder in folders]
+    return benchmark.model_copy(update={"path": next(filter(os.path.exists, candidates), candidates[0])})
+
+
+def columns_of(benchmark: Benchmark) -> dict[str, list[Any]]:
+    aliases = list(benchmark.key_map)
+    cells: list[Any] = []
+    for _, values in _mapped_rows(benchmark):
+        cells += values
+    columns = {alias: cells[index :: len(aliases)] for index, alias in enumerate(aliases)}
+    if not benchmark.shuffle:
+        return columns
+    order = _shuffled(benchmark, len(cells) // len(aliases))
+    return {alias: [column[row] for row in order] for alias, column in columns.items()}
+
+
+def entry_rows(benchmark: Benchmark) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row's number in the table, and the row as an entry."""
+    if QUESTION not in benchmark.key_map:
+        raise FileFormatError(
+            f'the benchmark\'s "key_map" has no {QUESTION}',
+            f"Map {QUESTION} to the column with the questions.",
+        )
+    rows = _entries_in_order(benchmark)
+    return _reordered(rows, benchmark) if benchmark.shuffle else rows
+
+
+def _entries_in_order(benchmark: Benchmark) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, values in _mapped_rows(benchmark):
+        others = dict(zip(benchmark.key_map, values, strict=True))
+        entry = {"input_data": others.pop(QUESTION)}
+        if (gold := others.pop(GOLD, None)) is not None and benchmark.path:
+            entry["expectation"] = gold
+        if others and benchmark.path:
+            entry["eval_metadata"] = others
+        yield number, entry
+
+
+def _reordered(rows: Iterator[tuple[int, Any]], benchmark: Benchmark) -> Iterator[tuple[int, Any]]:
+    """Shuffled by way of a temporary file, so that memory stays flat in any format."""
+    import tempfile
+
+    offsets, ids = array("Q", [0]), Ids()
+    try:
+        with tempfile.TemporaryFile() as spool:
+            for number, row in rows:
+                # Before the shuffle, so that a repeated question has the same suffix under any seed.
+                row = {"id": ids.assign(row), **row}
+                offsets.append(offsets[-1] + spool.write(marshal.dumps((number, row))))
+            del ids
+            for index in _shuffled(benchmark, len(offsets) - 1):
+                spool.seek(offsets[index])
+                yield marshal.loads(spool.read(offsets[index + 1] - offsets[index]))
+    except OSError as error:
+        raise files.cannot_write(tempfile.gettempdir(), error) from None
+
+
+def _shuffled(benchmark: Benchmark, count: int) -> Sequence[int]:
+    order = array("Q", range(count))
+    random.Random(benchmark.seed).shuffle(order)
+    return order[: benchmark.most]
+
+
+def _mapped_rows(benchmark: Benchmark) -> Iterator[tuple[int, list[Any]]]:
+    """In the table's order. Without a shuffle, nothing past the limit is read."""
+    key_map = benchmark.key_map
+    if benchmark.path is None:
+        yield (
+            1,
+            [benchmark.query if alias == QUESTION else [] if alias == GOLD else None for alias in key_map],
+        )
+        return
+    table, columns = Table(benchmark.path), list(key_map.values())
+    most = None if benchmark.shuffle else benchmark.most
+    # The usual row needs no more than a look at each value's type.
+    usual = [(alias, column, list if alias == GOLD else str) for alias, column in key_map.items()]
+    number = 0
+    is_text = table.is_text
+    for number, row in islice(table.rows(columns, most), most):
+        values = []
+        for alias, column, kind in usual:
+            value = row.get(column) if type(row) is dict else None
+            if type(value) is not kind or not value or (is_text and alias != QUESTION):
+                value = _value(table, number, alias, column, table.cell(row, column, number))
+            values.append(value)
+        yield number, values
+    if not number:
+        raise FileFormatError(f"{files.shown(table.path)}: the table has no rows", "Check the path.")
+
+
+def _value(table: Table, number: int, alias: str, column: str, cell: Any) -> Any:
+    if alias in (QUESTION, GOLD) and (cell is None or cell == ""):
+        raise FileFormatError(
+            f"{table.place(number)}: the column {column!r} is empty", "Fill it in, or remove the row."
+        )
+    if table.is_text and alias != QUESTION:
+        cell = _python_list(spelled_out(cell), table, number)
+    return [cell] if alias == GOLD and not isinstance(cell, list) else cell
+
+
+def _python_list(cell: Any, table: Table, number: int) -> Any:
+    """pandas writes a list into a cell as ['a', 'b'], and an array as ['a' 'b']."""
+    if not isinstance(cell, str) or not cell.startswith(("['", '["')):
+        return cell
+    import ast
+
+    try:
+        if re.fullmatch(rf"\[(?:{_PYTHON_TEXT}[,\s]*)+\]", cell):
+            return [ast.literal_eval(text) for text in re.findall(_PYTHON_TEXT, cell)]
+    except (SyntaxError, ValueError):
+        pass
+    raise FileFormatError(
+        f"{table.place(number)}: {plain.brief(cell, 60)} starts like a list, but is not one",
+        'Write it as a JSON list: ["a", "b"].',
+    )
