@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
 
 from pixie import plain
 from pixie.errors import EvaluatorError
 from pixie.evaluators.evaluable import Evaluable
 
 if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
     from pixie.settings import Settings
 
 
@@ -25,6 +28,26 @@ class Builtin:
     output: str | None = None
     """The one capture to score."""
 
+    def __post_init__(self) -> None:
+        """Arguments come from datasets, where `"false"` or `"5"` is easy to write."""
+        for argument in fields(self):
+            if (value := getattr(self, argument.name)) is argument.default:
+                continue
+            try:
+                _argument_type(type(self), argument.name).validate_python(value, strict=True)
+            except ValueError as error:
+                problems = dict.fromkeys(problem["msg"] for problem in error.errors())  # type: ignore[attr-defined]
+                raise self.unusable(argument.name, ", or ".join(problems) + ".") from None
+
+    def unusable(self, argument: str, fix: str) -> EvaluatorError:
+        value = getattr(self, argument)
+        return EvaluatorError(f"{type(self).__name__}: {argument}={value!r:.80} cannot be used", fix)
+
+    @property
+    def runs_user_code(self) -> bool:
+        """Whether it was given a function, which needs a thread and a scope like any evaluator of a user's."""
+        return False
+
     def prepare(self, settings: Settings) -> None:
         """Called before any entry runs. Raise a MechanicalError for whatever would fail them all."""
 
@@ -38,3 +61,34 @@ class Builtin:
                 'Add "expectation" to the entry, or give it another evaluator.',
             )
         return evaluable.expectation
+
+    def given(self, evaluable: Evaluable, argument: str, metadata_key: str) -> Any:
+        """An argument, else a key of `eval_metadata`, else the expectation, which another evaluator may need."""
+        value = getattr(self, argument)
+        if value is None:
+            value = evaluable.eval_metadata.get(metadata_key, evaluable.expectation)
+        if value is plain.UNSET:
+            raise EvaluatorError(
+                f"{type(self).__name__} needs an expectation or eval_metadata.{metadata_key}, and the entry has neither",
+                f'Add one to the entry, or pass "with": {{"{argument}": …}}.',
+            )
+        return value
+
+    def unfit(self, needed: str, value: Any, fix: str) -> EvaluatorError:
+        """For a value of the entry's that is not what this evaluator works on."""
+        cause = f"{type(self).__name__} needs {needed}"
+        return EvaluatorError(f"{cause}, not {plain.brief(value)}", fix, cause=cause)
+
+
+@cache
+def _argument_type(owner: type, name: str) -> TypeAdapter[Any]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(get_type_hints(owner, include_extras=True)[name])
+
+
+def prose(value: Any) -> str:
+    """A text as it is, or the values of a structure, one a line."""
+    if isinstance(value, str):
+        return value
+    return "\n".join(plain.as_text(leaf) for leaf in plain.leaves(value) if leaf is not None)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pixie import plain
-from pixie.errors import EvaluatorError
+from pixie.errors import listing
 from pixie.evaluators.builtin import Builtin
 from pixie.evaluators.evaluable import Evaluable, Evaluation
+from pixie.instrument import redaction
+
+Terms = str | float | Sequence[str | float] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +24,9 @@ class ExactMatch(Builtin):
         expected, actual = self.expected(evaluable), self.actual(evaluable)
         if plain.same(actual, expected):
             return Evaluation(1.0, "The output equals the expectation.")
+        # A recorded expectation was stored without its secrets.
+        if redaction.REDACTED in plain.as_text(expected) and plain.same(redaction.redact(actual), expected):
+            return Evaluation(1.0, "The output equals the expectation once its secrets are redacted.")
         return Evaluation(
             0.0, f"The output differs from the expectation{_first_difference(expected, actual)}."
         )
@@ -29,28 +36,92 @@ class ExactMatch(Builtin):
 class Contains(Builtin):
     """The output contains the expected text, or any of a list of them, in any letter case."""
 
+    needs = "text=, eval_metadata.contains or expectation"
+    text: Terms = None
+
     def __call__(self, evaluable: Evaluable) -> Evaluation:
-        wanted = search_terms(self.expected(evaluable), "Contains")
-        for term in found_terms(wanted, self.actual(evaluable))[:1]:
+        wanted = _terms(self, self.given(evaluable, "text", "contains"))
+        for term in _found(wanted, searched_texts(evaluable, self.output))[:1]:
             return Evaluation(1.0, f"The output contains {plain.brief(term)}.")
-        missing = plain.brief(wanted[0]) if len(wanted) == 1 else f"any of {plain.brief(wanted, 200)}"
-        return Evaluation(0.0, f"The output does not contain {missing}.")
+        return Evaluation(0.0, _absence(wanted))
 
 
-def search_terms(expected: Any, evaluator: str) -> list[str]:
-    terms = expected if isinstance(expected, list) else [expected]
+@dataclass(frozen=True, kw_only=True)
+class NotContains(Builtin):
+    """The output contains none of the given texts, in any letter case."""
+
+    needs = "text=, eval_metadata.not_contains or expectation"
+    text: Terms = None
+
+    def __call__(self, evaluable: Evaluable) -> Evaluation:
+        forbidden = _terms(self, self.given(evaluable, "text", "not_contains"))
+        if found := _found(forbidden, searched_texts(evaluable, self.output, for_absence=True)):
+            return Evaluation(0.0, f"The output contains {listing(map(plain.brief, found))}.")
+        return Evaluation(1.0, _absence(forbidden))
+
+
+def searched_texts(evaluable: Evaluable, name: str | None, *, for_absence: bool = False) -> list[str]:
+    """The output's values, and each field of a stream's chunks joined, since a word may span two of them.
+
+    Captures of one name may be chunks too. That is reason enough to fail a check, but not to pass one.
+    """
+    output = evaluable.output(name)
+    if isinstance(output, str):
+        return [output]
+    name = name or evaluable.selected
+    streams = {event["name"] for event in evaluable.trace if event["type"] == "wrap" and "stream" in event}
+    chunks: dict[str, list[Any]] = {}
+    for item in evaluable.eval_output:
+        if item.name == name if name else item.purpose == "output":
+            if item.name in streams and isinstance(item.value, list):
+                chunks.setdefault(item.name, []).extend(item.value)
+            elif for_absence:
+                chunks.setdefault(item.name, []).append(item.value)
+    texts: list[str] = []
+    _gather(output, texts)
+    for values in chunks.values():
+        if len(values) > 1:
+            texts += _joined_by_field(values)
+    return texts
+
+
+def _gather(value: Any, texts: list[str]) -> None:
+    """Like `plain.leaves`, in a third of the time."""
+    for item in value.values() if type(value) is dict else value if type(value) is list else (value,):
+        if type(item) is str:
+            texts.append(item)
+        elif type(item) in (dict, list):
+            _gather(item, texts)
+        elif item is not None:
+            texts.append(repr(item) if type(item) in (int, float) else plain.as_text(item))
+
+
+def _joined_by_field(chunks: list[Any]) -> Iterator[str]:
+    yield "".join(chunk for chunk in chunks if isinstance(chunk, str))
+    by_field: dict[str | int, list[Any]] = {}
+    for chunk in chunks:
+        if isinstance(chunk, dict | list):
+            for field, value in chunk.items() if isinstance(chunk, dict) else enumerate(chunk):
+                by_field.setdefault(field, []).append(value)
+    for values in by_field.values():
+        yield from filter(None, _joined_by_field(values))
+
+
+def _terms(evaluator: Builtin, given: Any) -> list[str]:
+    terms = given if isinstance(given, list | tuple) else [given]
     if not terms or any(isinstance(term, dict | list | None) or not str(term).strip() for term in terms):
-        raise EvaluatorError(
-            f"{evaluator} needs text to look for, not {plain.brief(expected)}",
-            'Make "expectation" a text that is not blank, or a list of them.',
-            cause=f"{evaluator} needs text",
-        )
+        raise evaluator.unfit("text to look for", given, "Give a text that is not blank, or a list of them.")
     return [plain.as_text(term) for term in terms]
 
 
-def found_terms(terms: list[str], output: Any) -> list[str]:
-    texts = [_folded(plain.as_text(leaf)) for leaf in plain.leaves(output) if leaf is not None]
-    return [term for term in terms if any(_folded(term) in text for text in texts)]
+def _found(terms: list[str], texts: list[str]) -> list[str]:
+    searched = _folded("\0".join(texts))
+    return [term for term in terms if _folded(term) in searched]
+
+
+def _absence(terms: list[str]) -> str:
+    missing = plain.brief(terms[0]) if len(terms) == 1 else f"any of {plain.brief(terms, 200)}"
+    return f"The output does not contain {missing}."
 
 
 def _folded(text: str) -> str:

@@ -1,0 +1,63 @@
+"""Limits on what one entry may spend."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt
+
+from pixie.errors import EvaluatorError, listing
+from pixie.evaluators.builtin import Builtin
+from pixie.evaluators.evaluable import Evaluable, Evaluation
+
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_LIMITS = ("seconds", "tokens", "cost", "llm_calls")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget(Builtin):
+    """The app stayed within limits of time, tokens, cost and LLM calls."""
+
+    needs = "seconds=, tokens=, cost= or llm_calls="
+    seconds: Amount | None = None
+    tokens: NonNegativeInt | None = None
+    cost: Amount | None = None
+    """US dollars."""
+    llm_calls: NonNegativeInt | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if all(getattr(self, name) is None for name in _LIMITS):
+            raise EvaluatorError("Budget has no limit to check", f'Pass any of {listing(_LIMITS)} in "with".')
+
+    def __call__(self, evaluable: Evaluable) -> Evaluation:
+        calls, usage = evaluable.llm_calls, evaluable.usage
+        if self.cost is not None and usage.unpriced:
+            raise _unknown("cost", "cost", calls, "Limit its tokens instead.")
+        if self.tokens is not None and usage.uncounted:
+            fix = 'On an OpenAI stream, pass stream_options={"include_usage": True}.'
+            raise _unknown("tokens", "input_tokens", calls, fix)
+        replayed_ms = sum(call.get("duration_ms") or 0 for call in calls if call.get("replayed"))
+        spent = {
+            "seconds": round(evaluable.duration + replayed_ms / 1000, 6),
+            "tokens": usage.tokens,
+            "cost": round(usage.cost, 12),  # 0.1 + 0.2 is within 0.3
+            "llm_calls": usage.calls,
+        }
+        limits = {name: limit for name in _LIMITS if (limit := getattr(self, name)) is not None}
+        over = [name for name, limit in limits.items() if spent[name] > limit]
+        figures = ", ".join(f"{name} {spent[name]:,.12g} of {limits[name]:,.12g}" for name in over or limits)
+        unseen = "" if calls or limits.keys() == {"seconds"} else " No LLM call was seen."
+        return Evaluation(
+            float(not over),
+            f"{'Over' if over else 'Within'} budget: {figures}.{unseen}",
+            {name: spent[name] for name in limits},
+        )
+
+
+def _unknown(limit: str, key: str, calls: list[dict[str, object]], fix: str) -> EvaluatorError:
+    models = {
+        call.get("request_model"): None for call in calls if call.get(key) is None and not call.get("error")
+    }
+    return EvaluatorError(f"Budget cannot tell the {limit} of a call to {listing(models)}", fix)

@@ -1,0 +1,82 @@
+"""Users' regular expressions, run with a time limit, which `re` does not have."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import regex
+
+from pixie import plain
+from pixie.errors import EvaluatorError
+from pixie.evaluators.builtin import Builtin
+from pixie.evaluators.evaluable import Evaluable, Evaluation
+from pixie.evaluators.text import searched_texts
+
+MAX_SECONDS = 2.0
+MAX_REPEATS = 100_000
+_COUNTED_REPEAT = regex.compile(r"\\.|[()]|\{(\d+)(?:,\d*)?\}", regex.DOTALL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regex(Builtin):
+    """A regular expression is found in the output or, with `absent`, is not."""
+
+    needs = "pattern=, eval_metadata.pattern or expectation"
+    pattern: str | None = None
+    absent: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pattern is not None:
+            compiled(self._checked(self.pattern))
+
+    def __call__(self, evaluable: Evaluable) -> Evaluation:
+        pattern = self._checked(self.given(evaluable, "pattern", "pattern"))
+        for text in searched_texts(evaluable, self.output, for_absence=self.absent):
+            if found := search(pattern, text):
+                return Evaluation(float(not self.absent), f"/{pattern}/ matches {plain.brief(found[0])}.")
+        return Evaluation(float(self.absent), f"Nothing in the output matches /{pattern}/.")
+
+    def _checked(self, pattern: Any) -> str:
+        if not isinstance(pattern, str) or not pattern:
+            raise self.unfit("a pattern", pattern, "Give a regular expression that is not empty.")
+        return pattern
+
+
+@lru_cache(maxsize=512)
+def compiled(pattern: str) -> Any:
+    try:
+        if _unrolled_size(pattern) > MAX_REPEATS:
+            raise ValueError(f"its counts ask for over {MAX_REPEATS:,} repeats")
+        return regex.compile(pattern)
+    except (regex.error, ValueError, RecursionError) as error:
+        raise EvaluatorError(
+            f"the pattern {plain.brief(pattern)} cannot be used: {error}",
+            "Write a Python regular expression. In JSON, each backslash is doubled.",
+        ) from None
+
+
+def _unrolled_size(pattern: str) -> int:
+    """Compiling writes out the least count of each `{n}`, so nested ones can take all the memory there is."""
+    groups, last = [0], 1
+    for token in _COUNTED_REPEAT.finditer(pattern):
+        if token[0] == "(":
+            groups.append(0)
+        elif token[0] == ")" and len(groups) > 1:
+            last = max(groups.pop(), 1)
+            groups[-1] += last
+        elif token[1]:
+            groups[-1] += int(token[1]) * (last if pattern[token.start() - 1] == ")" else 1)
+    return sum(groups)
+
+
+def search(pattern: str, text: str) -> Any:
+    try:
+        return compiled(pattern).search(text, timeout=MAX_SECONDS)
+    except TimeoutError:
+        raise EvaluatorError(
+            f"the pattern {plain.brief(pattern)} was still searching after {MAX_SECONDS:g} s",
+            "Remove repeats that can match the same text in many ways, such as (a|aa)+.",
+        ) from None

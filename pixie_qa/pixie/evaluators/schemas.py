@@ -1,0 +1,119 @@
+"""Users' JSON Schemas, checked without the network and within a time limit."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema.exceptions import best_match
+from jsonschema_specifications import REGISTRY
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import specification_with
+
+from pixie import plain
+from pixie.errors import EvaluatorError
+from pixie.evaluators import patterns
+
+MAX_SECONDS = 20.0
+_deadline: ContextVar[float] = ContextVar("pixie_schema_deadline")
+_Errors = Iterator[ValidationError]
+
+
+def compile_schema(schema: dict[str, Any] | bool) -> Callable[[Any], str | None]:
+    """A function that says where and why a value does not fit, or returns None."""
+    dialect: Any = validators.validator_for(schema, Draft202012Validator)
+    try:
+        dialect.check_schema(schema, format_checker=None)
+    except SchemaError as error:
+        raise EvaluatorError(
+            f"the schema is not valid at {error.json_path}: {error.message}", "Correct the JSON Schema there."
+        ) from None
+    root = specification_with(dialect.ID_OF(dialect.META_SCHEMA)).create_resource(schema)
+    _check_references(root, REGISTRY.resolver_with_root(root))
+    if isinstance(schema, dict):  # a reference back to a `$schema` would bring back the unguarded class
+        schema = {key: value for key, value in schema.items() if key != "$schema"}
+    # Given no registry, jsonschema downloads whatever a `$ref` names.
+    return partial(_problem_in, _guarded(dialect)(schema, registry=REGISTRY))
+
+
+def _check_references(resource: Any, resolver: Any) -> None:
+    keywords = resource.contents if isinstance(resource.contents, dict) else {}
+    try:
+        if "$ref" in keywords:
+            resolver.lookup(keywords["$ref"])
+    except Unresolvable:
+        raise EvaluatorError(
+            f"the schema refers to {plain.brief(keywords['$ref'], 200)}, which is not part of it",
+            'Nothing is fetched: copy that schema under "$defs", and refer to "#/$defs/NAME".',
+        ) from None
+    for pattern in (keywords.get("pattern", ""), *keywords.get("patternProperties", ())):
+        patterns.compiled(pattern)
+    for part in resource.subresources():
+        _check_references(part, resolver.in_subresource(part))
+
+
+def _problem_in(validator: Any, value: Any) -> str | None:
+    _deadline.set(time.thread_time() + MAX_SECONDS)
+    try:
+        first = next(validator.iter_errors(value), None)
+    except RecursionError:
+        raise EvaluatorError(
+            "checking the schema went too deep", 'Look for a "$ref" that leads back to itself.'
+        ) from None
+    if first is None:
+        return None
+    error = best_match([first])
+    message = error.message if len(error.message) < 300 else f"{error.message[:100]} … {error.message[-150:]}"
+    return f"at {error.json_path}: {message}."
+
+
+@cache
+def _guarded(dialect: Any) -> Any:
+    """The dialect, with each keyword that can take unbounded time replaced."""
+    stock = dialect.VALIDATORS
+    references = {"$ref", "$dynamicRef", "$recursiveRef"} & stock.keys()
+    return validators.extend(  # type: ignore[no-untyped-call]
+        dialect,
+        {keyword: partial(_in_time, stock[keyword]) for keyword in references}
+        | {
+            "pattern": _pattern,
+            "patternProperties": _pattern_properties,
+            "additionalProperties": partial(_additional_properties, stock["additionalProperties"]),
+            "uniqueItems": _unique_items,
+        },
+    )
+
+
+def _in_time(keyword: Any, *arguments: Any) -> Any:
+    if time.thread_time() > _deadline.get():
+        raise EvaluatorError(
+            f"checking the schema took over {MAX_SECONDS:g} s", 'Look for "$ref"s that multiply each other.'
+        )
+    return keyword(*arguments)
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> _Errors:
+    if isinstance(value, str) and not patterns.search(pattern, value):
+        yield ValidationError(f"{plain.brief(value)} does not match /{pattern}/")
+
+
+def _pattern_properties(validator: Any, by_pattern: dict[str, Any], value: Any, schema: Any) -> _Errors:
+    for pattern, part in by_pattern.items() if isinstance(value, dict) else ():
+        for key in filter(partial(patterns.search, pattern), value):
+            yield from validator.descend(value[key], part, path=key, schema_path=pattern)
+
+
+def _additional_properties(keyword: Any, validator: Any, allowed: Any, value: Any, schema: Any) -> Any:
+    if isinstance(value, dict) and (by_pattern := schema.get("patternProperties")):
+        matched = [key for key in value if any(patterns.search(pattern, key) for pattern in by_pattern)]
+        schema = {"properties": {*schema.get("properties", ()), *matched}}
+    return keyword(validator, allowed, value, schema)
+
+
+def _unique_items(validator: Any, required: bool, value: Any, schema: Any) -> _Errors:
+    if required and isinstance(value, list) and len(set(map(plain.frozen, value))) < len(value):
+        yield ValidationError("an item is repeated")

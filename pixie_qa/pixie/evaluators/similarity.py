@@ -1,0 +1,249 @@
+"""How close a text, a number, a structure or a list is to the expected one."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rapidfuzz.distance import Levenshtein
+
+from pixie import evaluators, plain
+from pixie.errors import EvaluatorError, did_you_mean, listing
+from pixie.evaluators.builtin import Builtin
+from pixie.evaluators.evaluable import Evaluable, Evaluation, NamedData
+from pixie.evaluators.json_text import structure_in
+from pixie.evaluators.pairing import best_pairing
+
+MAX_LENGTH_PRODUCT = 2 * 10**12
+Compare = Callable[[Any, Any], float]
+_canonical = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode
+_NUMBERS = (int, float)
+
+
+def _text(value: Any) -> str:
+    return value if type(value) is str else _canonical(value)
+
+
+def _edits(actual: str, expected: str) -> int:
+    longest = max(len(actual), len(expected))
+    if longest > 10_000:  # long texts that are nearly the same need only a narrow band of the table
+        few = min(longest // 64, MAX_LENGTH_PRODUCT // longest // 64)
+        if (edits := Levenshtein.distance(actual, expected, score_cutoff=few)) <= few:
+            return edits
+        if len(actual) * len(expected) > MAX_LENGTH_PRODUCT:
+            raise EvaluatorError(
+                f"texts of {len(actual):,} and {len(expected):,} characters are too long for an edit distance",
+                "Use ExactMatch or TokenF1.",
+                cause="too long for an edit distance",
+            )
+    return Levenshtein.distance(actual, expected)
+
+
+def _text_similarity(actual: str, expected: str) -> float:
+    return 1.0 if actual == expected else 1 - _edits(actual, expected) / max(len(actual), len(expected))
+
+
+def _number_similarity(actual: Any, expected: Any) -> float:
+    if actual == expected:
+        return 1.0
+    larger = max(abs(actual), abs(expected))
+    if larger == math.inf:
+        return 0.0
+    if larger > 1e300:  # the sum below would overflow
+        actual, expected = int(actual), int(expected)
+    return float(1 - abs(actual - expected) / (abs(actual) + abs(expected)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevenshteinMatch(Builtin):
+    """1 less the edit distance from the expected text, as a share of the longer of the two."""
+
+    def __call__(self, evaluable: Evaluable) -> Evaluation:
+        expected, actual = _text(self.expected(evaluable)), _text(self.actual(evaluable))
+        if actual == expected:
+            return Evaluation(1.0, "The output equals the expectation.")
+        edits, longest = _edits(actual, expected), max(len(actual), len(expected))
+        return Evaluation(1 - edits / longest, f"{edits:,} of {longest:,} characters need an edit.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumericDiff(Builtin):
+    """1 less the difference from the expected number, as a share of the sum of their sizes."""
+
+    def __call__(self, evaluable: Evaluable) -> Evaluation:
+        given, output = self.expected(evaluable), self.actual(evaluable)
+        if (expected := _number(given)) is None:
+            raise self.unfit("a number", given, 'Make "expectation" a number.')
+        if (actual := _number(output)) is None:
+            return Evaluation(0.0, f"The output is not a number: {plain.brief(output)}.")
+        return Evaluation(_number_similarity(actual, expected), f"Got {actual}, expected {expected}.")
+
+
+def _number(value: Any) -> float | None:
+    if type(value) is not str:
+        return value if type(value) in _NUMBERS else None
+    try:
+        number = float(value)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class JSONDiff(Builtin):
+    """The mean similarity of two structures, field by field."""
+
+    string_scorer: Any = None
+    number_scorer: Any = None
+    preserve_strings: bool = False
+    """Whether a text that holds JSON is compared as text."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.__dict__["_strings"] = _comparer(self, "string_scorer") or _text_similarity
+        self.__dict__["_numbers"] = _comparer(self, "number_scorer") or _number_similarity
+
+    @property
+    def runs_user_code(self) -> bool:
+        return callable(self.string_scorer) or callable(self.number_scorer)
+
+    def __call__(self, evaluable: Evaluable) -> Evaluation:
+        expected, actual = self.expected(evaluable), self.actual(evaluable)
+        strings: Compare = self.__dict__["_strings"]
+        numbers: Compare = self.__dict__["_numbers"]
+        reads_text = not self.preserve_strings
+        differences: list[tuple[Any, Any, Any]] = []
+
+        def compare(left: Any, right: Any, place: Any) -> float:
+            kind = type(left)
+            if kind is type(right) and kind is not dict and kind is not list and left == right:
+                return 1.0
+            if reads_text and (kind is str or type(right) is str):
+                left, right = structure_in(left), structure_in(right)
+                kind = type(left)
+            if kind is dict and type(right) is dict:
+                parts = [compare(left.get(key), right.get(key), (place, key)) for key in right | left]
+                return sum(parts) / len(parts) if parts else 1.0
+            if kind is list and type(right) is list:
+                parts = [
+                    compare(left[at], right[at], (place, at)) for at in range(min(len(left), len(right)))
+                ]
+                if len(left) != len(right):
+                    differences.append(((place, "length"), len(left), len(right)))
+                return sum(parts) / max(len(left), len(right)) if left or right else 1.0
+            if kind is str and type(right) is str:
+                score = strings(left, right)
+            elif kind in _NUMBERS and type(right) in _NUMBERS:
+                score = numbers(left, right)
+            elif left is None or right is None or (kind is bool and type(right) is bool):
+                score = 0.0
+            else:
+                score = strings(_canonical(left), _canonical(right))
+            if score < 1:
+                differences.append((place, left, right))
+            return score
+
+        score = compare(actual, expected, None)
+        shown = [
+            f"{_path(place)} is {plain.brief(left, 40)}, not {plain.brief(right, 40)}"
+            for place, left, right in differences[:3]
+        ]
+        more = f"; and {len(differences) - 3:,} more" if len(differences) > 3 else ""
+        return Evaluation(score, f"{'; '.join(shown)}{more}." if shown else "Every field matches.")
+
+
+def _path(place: Any) -> str:
+    if place is None:
+        return "$"
+    parent, step = place
+    return _path(parent) + (f"[{step}]" if isinstance(step, int) else f".{step}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListContains(Builtin):
+    """The similarity of two lists in any order, with each item paired to its closest."""
+
+    needs = "expectation: a list"
+    allow_extra_entities: bool = False
+    pairwise_scorer: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.__dict__["_items"] = _comparer(self, "pairwise_scorer")
+
+    @property
+    def runs_user_code(self) -> bool:
+        return callable(self.pairwise_scorer)
+
+    def __call__(self, evaluable: Evaluable) -> Evaluation:
+        expected, actual = structure_in(self.expected(evaluable)), structure_in(self.actual(evaluable))
+        if not isinstance(expected, list):
+            raise self.unfit("a list", expected, 'Make "expectation" a list, or use Contains.')
+        if not isinstance(actual, list):
+            return Evaluation(0.0, f"The output is not a list: {plain.brief(actual)}.")
+        if not expected or not actual:
+            counts = f"The output has {len(actual):,} items, and {len(expected):,} are expected."
+            return Evaluation(float(actual == expected), counts)
+        scores = self._scores(actual, expected)
+        out_of = len(expected) if self.allow_extra_entities else max(len(actual), len(expected))
+        inexact = [item for at, item in enumerate(expected) if scores.get(at, 0) < 1]
+        reasoning = f"{len(expected) - len(inexact):,} of {len(expected):,} expected items are there"
+        if inexact:
+            reasoning += f"; missing or inexact: {listing([*map(plain.brief, inexact[:3]), *inexact[3:]], 3)}"
+        if out_of > len(expected):
+            reasoning += f"; {out_of - len(expected):,} extra"
+        return Evaluation(min(sum(scores.values()) / out_of, 1.0), f"{reasoning}.")
+
+    def _scores(self, actual: list[Any], expected: list[Any]) -> dict[int, float]:
+        """By the index of each expected item that has a partner."""
+        by_expected = len(expected) <= len(actual)
+        rows, columns = (expected, actual) if by_expected else (actual, expected)
+        compare: Compare | None = self.__dict__["_items"]
+        if compare is None:
+            rows, columns = list(map(_text, rows)), list(map(_text, columns))
+            closeness, perfect = Levenshtein.normalized_similarity, _equal_pairs(rows, columns)
+        else:
+            closeness, perfect = (lambda row, column: compare(column, row)) if by_expected else compare, {}  # type: ignore[assignment]
+
+        def scores_of(row: int) -> list[float]:
+            return [closeness(rows[row], column) for column in columns]
+
+        paired = best_pairing(len(rows), len(columns), scores_of, perfect)
+        return {row if by_expected else column: score for row, (column, score) in paired.items()}
+
+
+def _equal_pairs(rows: list[str], columns: list[str]) -> dict[int, int]:
+    places: dict[str, list[int]] = {}
+    for column, text in enumerate(columns):
+        places.setdefault(text, []).append(column)
+    return {places[text].pop(): row for row, text in enumerate(rows) if places.get(text)}
+
+
+def _comparer(owner: Builtin, argument: str) -> Compare | None:
+    """From a built-in or its name, or from a function of the output and the expected value, as autoevals has."""
+    scorer = getattr(owner, argument)
+    if scorer is None:
+        return None
+    if isinstance(scorer, str):
+        if scorer not in evaluators.BUILTINS:
+            raise owner.unusable(argument, did_you_mean(scorer, evaluators.BUILTINS))
+        scorer = getattr(evaluators, scorer)
+    scorer = scorer() if isinstance(scorer, type) else scorer
+    if not callable(scorer) or any(map(inspect.iscoroutinefunction, (scorer, type(scorer).__call__))):
+        raise owner.unusable(argument, "Give a deterministic built-in, or a sync function(output, expected).")
+
+    def compare(actual: Any, expected: Any) -> float:
+        if isinstance(scorer, Builtin):
+            result = scorer(Evaluable(eval_output=[NamedData("output", actual)], expectation=expected))  # type: ignore[operator]
+        else:
+            result = scorer(actual, expected)
+        score = getattr(result, "score", result)
+        if score is None or not 0 <= score <= 1:
+            raise owner.unusable(argument, f"It gave {score!r}. Return a number from 0 to 1.")
+        return float(score)
+
+    return compare
