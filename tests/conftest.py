@@ -1,5 +1,6 @@
 import pytest
 
+from support.llm_server import LlmServer
 from support.project import Project
 
 
@@ -7,3 +8,11 @@ from support.project import Project
 def project(tmp_path):
     """An empty project with a workspace, in which the real `pixie` command runs."""
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def llm():
+    """A loopback LLM. `project.env = llm.env` points the SDKs at it; `llm.urls` does so without keys."""
+    server = LlmServer()
+    yield server
+    server.close()

@@ -37,13 +37,18 @@ def reading(path: Path | str) -> Iterator[None]:
         raise FileFormatError(f"{shown(path)}: {error.strerror or error}", "Check the path.") from None
 
 
-def read_text(path: Path) -> str:
-    with reading(path):
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise FileFormatError(
-                f"{shown(path)}: larger than 1 GiB", "Use a JSONL file, which is read a line at a time."
-            )
-        return path.read_text("utf-8-sig")
+def read_text(path: Path | str) -> str:
+    """With its line ends as they are."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_size > MAX_DOCUMENT_BYTES:
+                raise FileFormatError(
+                    f"{shown(path)}: larger than 1 GiB", "Use a JSONL file, which is read a line at a time."
+                )
+            return file.readall().decode().removeprefix("\ufeff")
+    except (UnicodeDecodeError, OSError):
+        with reading(path):
+            raise
 
 
 def nested_too_deep(place: str) -> FileFormatError:
@@ -67,7 +72,7 @@ def parse_json(text: str, path: Path | str, line: int | None = None) -> Any:
         raise FileFormatError(f"{place}: {error}", "Write it as a string or as null.") from None
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path | str) -> Any:
     return parse_json(read_text(path), path)
 
 

@@ -2,9 +2,24 @@
 
 from __future__ import annotations
 
+import threading
+
 from pixie.instrument import watching
+from pixie.llm import hook
+from pixie.remote import patches
+
+_lock = threading.Lock()
+_is_installed = False
 
 
 def install() -> None:
     """Call before opening a scope. Calling it again costs next to nothing."""
-    watching.start()
+    global _is_installed
+    if _is_installed:
+        return
+    with _lock:
+        if not _is_installed:
+            watching.start()
+            hook.install()
+            patches.install()
+            _is_installed = True

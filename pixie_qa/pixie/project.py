@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,7 +24,10 @@ class Project:
     """Flags and variables, which override a dataset's keys."""
 
     def settings(self, dataset_keys: Mapping[str, Any] | None = None) -> Settings:
-        return Settings.model_validate({**self.configured, **(dataset_keys or {}), **self.overrides})
+        chosen = {**self.configured, **(dataset_keys or {}), **self.overrides}
+        if "workers" in chosen:  # it counts per worker, and workers are for apps that cannot share a process
+            chosen.setdefault("concurrency", 1)
+        return Settings.model_validate(chosen)
 
     @property
     def workspace(self) -> Path:
@@ -54,11 +58,8 @@ class Project:
 def load_project(start: Path | None = None, **flags: Any) -> Project:
     """Find the project from `start` upward and load its `.env`. Flags that are None were not given."""
     root, table = _find_root((start or Path.cwd()).resolve())
-    if (dotenv_path := root / ".env").is_file():
-        import dotenv
-
-        with files.reading(dotenv_path):
-            dotenv.load_dotenv(dotenv_path, encoding="utf-8-sig")
+    for name, value in _dotenv_values(root).items():
+        os.environ.setdefault(name, value)
     project = Project(
         root,
         settings.checked(table, "pyproject.toml, [tool.pixie] {key}"),
@@ -66,6 +67,25 @@ def load_project(start: Path | None = None, **flags: Any) -> Project:
     )
     redaction.configure(project.settings().redact)
     return project
+
+
+def redact_patterns() -> tuple[str, ...]:
+    """The `redact` setting alone, read without changing the environment of the app that asks."""
+    root, table = _find_root(Path.cwd().resolve())
+    text = os.environ.get("PIXIE_REDACT") or _dotenv_values(root).get("PIXIE_REDACT")
+    patterns = settings.as_list("redact", text) if text else table.get("redact", ())
+    return tuple(settings.checked({"redact": patterns}, "{key}")["redact"])
+
+
+def _dotenv_values(root: Path) -> dict[str, str]:
+    path = root / ".env"
+    if not path.is_file():
+        return {}
+    from dotenv.main import DotEnv
+
+    with files.reading(path):
+        values = DotEnv(path, encoding="utf-8-sig", override=False).dict()
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def is_workspace(folder: Path) -> bool:

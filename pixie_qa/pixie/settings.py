@@ -56,11 +56,11 @@ def from_environment() -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key in Settings.model_fields:
         if text := os.environ.get(f"PIXIE_{key.upper()}", "").strip():
-            found[key] = _as_list(key, text) if key in _LISTS else text
+            found[key] = as_list(key, text) if key in _LISTS else text
     return checked(found, "PIXIE_{variable}")
 
 
-def _as_list(key: str, text: str) -> Any:
+def as_list(key: str, text: str) -> Any:
     if re.match(r'\[\s*["\]]', text):
         try:
             return plain.loads(text)

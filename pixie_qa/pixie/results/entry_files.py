@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,23 +43,24 @@ def to_lines(rows: list[Row], *captured: str) -> bytes:
     return plain.to_bytes(text)
 
 
-def read_trial(folder: Path, dataset: int, index: int) -> TrialResult:
+def read_trial(folder: Path | str, dataset: int, index: int) -> TrialResult:
     """The trial as it stands now. A row that an editor left unusable reads as a mechanical error."""
-    config = files.read_json(folder / CONFIG)
+    config = files.read_json(f"{folder}/{CONFIG}")
     if not isinstance(config, dict) or "id" not in config or not isinstance(config.get("minScores"), dict):
         raise FileFormatError(
-            f'{files.shown(folder / CONFIG)}: has no "id" and "minScores"', "Restore the file, or run again."
+            f'{files.shown(Path(folder, CONFIG))}: has no "id" and "minScores"',
+            "Restore the file, or run again.",
         )
     try:
-        rows = _current_rows(folder / EVALUATIONS, config["minScores"])
+        rows = _current_rows(f"{folder}/{EVALUATIONS}", config["minScores"])
     except MechanicalError as error:
         rows = [error_row(error)]
     return TrialResult(dataset, index, config, rows, partial(_read_evidence, folder))
 
 
-def _current_rows(path: Path, evaluators: dict[str, float]) -> list[Row]:
+def _current_rows(path: str, evaluators: dict[str, float]) -> list[Row]:
     rows: list[Row] = []
-    for number, row in files.read_jsonl(path):
+    for number, row in _numbered_rows(path):
         if problem := _row_problem(row):
             name = row.get("evaluator") if isinstance(row, dict) else None
             fix = 'A graded row is {"evaluator": NAME, "score": 0 to 1, "reasoning": TEXT}.'
@@ -95,10 +97,16 @@ def _row_problem(row: Any) -> str | None:
     return None if is_error or row.get("status") == "pending" else 'the row has no "score"'
 
 
-def _read_evidence(folder: Path) -> Evidence:
-    def rows(name: str) -> list[Row]:
-        return [row for _, row in files.read_jsonl(folder / name)]
+def _numbered_rows(path: str) -> list[tuple[int, Any]]:
+    # Read whole: for thousands of small files that is twice as quick as a line at a time.
+    lines = enumerate(files.read_text(path).split("\n"), 1)
+    return [(number, files.parse_json(line, path, number)) for number, line in lines if line.strip()]
 
-    trace = rows(TRACE) if (folder / TRACE).exists() else []
-    printed = files.read_text(folder / PRINTED) if (folder / PRINTED).exists() else ""
+
+def _read_evidence(folder: Path | str) -> Evidence:
+    def rows(name: str) -> list[Row]:
+        return [row for _, row in _numbered_rows(f"{folder}/{name}")]
+
+    trace = rows(TRACE) if os.path.exists(f"{folder}/{TRACE}") else []
+    printed = files.read_text(f"{folder}/{PRINTED}") if os.path.exists(f"{folder}/{PRINTED}") else ""
     return Evidence(rows(INPUTS), rows(OUTPUTS), trace, printed)

@@ -12,12 +12,13 @@ from time import monotonic
 from typing import Any
 
 from pixie import files, plain
-from pixie.instrument import redaction
-from pixie.results import entry_files, folder_writer
+from pixie.instrument import network, redaction, threads
+from pixie.results import entry_files, folder_writer, run_lock
 from pixie.results.models import FORMAT_VERSION, Row, TrialResult
 
 META = "meta.json"
 DATASET_META = "metadata.json"
+SUPERSEDED = "superseded"
 # A run is busy, and worth a writing process, once this many entries finish within this many seconds.
 _BUSY_ENTRIES, _BUSY_SECONDS = 32, 0.1
 
@@ -34,6 +35,7 @@ class RunWriter:
     def __init__(self, folder: Path, meta: Row) -> None:
         self.folder = folder
         self.meta = meta
+        self._lock = run_lock.acquire(folder)
         self._process: subprocess.Popen[bytes] | None = None
         self._written = 0
         self._lap_started = monotonic()
@@ -42,9 +44,26 @@ class RunWriter:
     def create(cls, results_dir: Path, meta: Row) -> RunWriter:
         test_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
         known = {"formatVersion": FORMAT_VERSION, "testId": test_id, "startedAt": now(), "endedAt": None}
-        writer = cls(results_dir / test_id, known | meta)
-        writer.write_meta()
-        return writer
+        try:
+            (results_dir / test_id).mkdir(parents=True)
+        except OSError as error:
+            raise files.cannot_write(results_dir / test_id, error) from None
+        return cls(results_dir / test_id, known | meta)
+
+    def close(self) -> None:
+        try:
+            self.flush()
+        finally:
+            run_lock.release(self._lock)
+
+    def set_aside(self, name: str) -> None:
+        """Take a dataset's or an entry's folder out of the run. It may hold a person's notes, so it is kept."""
+        target = self.folder / SUPERSEDED / f"{name.replace('/', '-')}-{os.urandom(3).hex()}"
+        try:
+            target.parent.mkdir(exist_ok=True)
+            (self.folder / name).rename(target)
+        except OSError as error:
+            raise files.cannot_write(target, error) from None
 
     def write_meta(self) -> None:
         write_json(self.folder / META, self.meta)
@@ -87,10 +106,12 @@ class RunWriter:
         lap, self._lap_started = monotonic() - self._lap_started, monotonic()
         if lap < _BUSY_SECONDS:
             # In a session of its own, it outlives Ctrl-C or kill -9 for long enough to write what it was sent.
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", folder_writer.__file__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            )
+            with threads.inside(None, network.OWN):
+                self._process = subprocess.Popen(
+                    [sys.executable, "-I", "-S", folder_writer.__file__],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    start_new_session=True,
+                    pass_fds=() if os.name == "nt" else (self._lock,),
+                )

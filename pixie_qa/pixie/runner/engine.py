@@ -13,6 +13,7 @@ from pixie.datasets.models import DatasetFile, EvaluatorSpec
 from pixie.errors import MechanicalError
 from pixie.instrument import printing, redaction
 from pixie.instrument.scope import running_scope, runtime
+from pixie.llm import keys
 from pixie.project import Project
 from pixie.results.models import Row, TrialResult, error_row
 from pixie.runner.host import Host
@@ -32,6 +33,10 @@ class Assignment:
     index: int
     header: DatasetFile
     specs: list[EvaluatorSpec]
+    path: str = ""
+    """The dataset's, from the project root."""
+    runs_app: bool = True
+    """False when every job brings a stored output to score."""
 
 
 @dataclass
@@ -61,7 +66,8 @@ class Engine(Protocol):
 
 
 class LocalEngine:
-    def __init__(self, stage: Stage, project: Project) -> None:
+    def __init__(self, stage: Stage, project: Project, *, records: bool = False) -> None:
+        self._records = records
         self._stage = stage
         self._project = project
         self._schedule: Schedule | None = None
@@ -79,8 +85,11 @@ class LocalEngine:
     def start(self, assignment: Assignment) -> None:
         self._index = assignment.index
         self._was_blocked = False
-        self._host = Host(self._stage, self._project, assignment.header)
-        self._host.load(assignment.specs)
+        self._host = Host(
+            self._stage, self._project, assignment.header, assignment.path, records=self._records
+        )
+        keys.use_mode(self._host.llm_mode)
+        self._host.load(assignment.specs, app=assignment.runs_app)
         self._host.set_up()
         redaction.configure()  # the app may have loaded keys of its own
 
@@ -94,17 +103,24 @@ class LocalEngine:
     def finish(self) -> DatasetOutcome:
         host = self._host
         host.tear_down()
+        keys.use_mode("live")
         shared = {item["name"] for item in host.header.eval_input}
         return DatasetOutcome(
             errors=[error_row(error) for error in host.errors],
             events=host.events,
-            unread_inputs=set() if host.broken else shared - host.read_inputs,
+            recordings=host.recording_changes(),
+            unread_inputs=set() if host.broken or host.app is None else shared - host.read_inputs,
             was_blocked=self._was_blocked,
         )
 
     def stop(self) -> None:
         if self._schedule is not None:
             self._schedule.stop()
+
+    def wake(self) -> None:
+        """From any thread: the jobs that had none yet may have one now."""
+        if self._schedule is not None:
+            self._schedule.wake()
 
     def close(self) -> None:
         """The stage is its owner's to close."""

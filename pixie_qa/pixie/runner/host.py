@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable
 from contextvars import Context
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pixie.datasets.models import DatasetFile, Entry, EvaluatorSpec
 from pixie.errors import MechanicalError, RunnableError
 from pixie.instrument.inputs import Inputs
+from pixie.instrument.network import NetworkRule
 from pixie.instrument.scope import Scope, current, runtime
 from pixie.project import Project
 from pixie.results.models import Row
@@ -21,6 +22,10 @@ from pixie.runner.references import resolve
 from pixie.runner.scorers import Panel, Scorer, load_scorer, unloaded_scorer
 from pixie.runner.stage import GRACE, Blocked, Stage
 
+if TYPE_CHECKING:
+    from pixie.llm.library import DatasetRecordings
+    from pixie.llm.recordings import Recording
+
 MIN_PHASE_SECONDS = 300.0
 """Importing an app and setting it up can take far longer than an entry's timeout."""
 
@@ -28,7 +33,10 @@ MIN_PHASE_SECONDS = 300.0
 class Host:
     """Its methods are called on the supervising thread."""
 
-    def __init__(self, stage: Stage, project: Project, header: DatasetFile) -> None:
+    def __init__(
+        self, stage: Stage, project: Project, header: DatasetFile, path: str = "", *, records: bool = False
+    ) -> None:
+        """`path` is the dataset's, from the project root. With `records`, real inputs are called and kept."""
         self.stage = stage
         self.project = project
         self.workspace = project.workspace
@@ -48,6 +56,20 @@ class Host:
         self._scorers: dict[EvaluatorSpec, Scorer] = {}
         self._panels: dict[tuple[EvaluatorSpec, ...], Panel] = {}
         self._is_set_up = False
+        self._records = records
+        self.llm_mode = "live" if records else self.settings.llm
+        refuse: Any = "all" if self.settings.hermetic else "remote" if self.llm_mode == "replay" else "none"
+        self._network = NetworkRule("none" if records else refuse, self.settings.allow_hosts)
+        self._recordings: DatasetRecordings | None = None
+        self._phase_recordings: dict[str, Recording] = {}
+        if self.llm_mode != "live":
+            from pixie.llm.library import DatasetRecordings
+
+            self._recordings = DatasetRecordings(project.recordings_dir, header.name, path, self.settings)
+            self._phase_recordings = {
+                "import": self._recordings.of_import(header.runnable),
+                "setup": self._recordings.of_setup(),
+            }
 
     def load(self, specs: Iterable[EvaluatorSpec], *, app: bool = True) -> None:
         """Import the runnable and the evaluators, and run nothing."""
@@ -89,14 +111,28 @@ class Host:
             panel = self._panels[key] = Panel(scorers)
         return panel
 
-    def open_scope(self, entry: Entry | None) -> Scope:
+    def recording_for(self, entry: Entry, trial: int) -> Recording | None:
+        return None if self._recordings is None else self._recordings.of_entry(entry.id, trial)
+
+    def recording_changes(self) -> dict[str, str | None]:
+        """Of import, setup and teardown, if they all ran without an error."""
+        if self.broken or self.errors or self.app is None or not self._phase_recordings:
+            return {}
+        # A module that an earlier dataset imported made no calls this time, and its recording still holds.
+        imported = {name: text for name, text in self._phase_recordings["import"].changes().items() if text}
+        return {**imported, **self._phase_recordings["setup"].changes()}
+
+    def open_scope(self, entry: Entry | None, recording: Recording | None, owner: str) -> Scope:
+        """`owner` names the scope's tape within the recording."""
         items: dict[str, Any] = self._shared_inputs
         stubs = self.header.stub
         if entry is not None:
             items = items | {item["name"]: item for item in entry.eval_input}
             stubs += entry.stub
-        scope = Scope(Inputs(items), stubs)
-        scope.settings = self.settings
+        scope = Scope(None if self._records else Inputs(items), stubs)
+        scope.settings, scope.network = self.settings, self._network
+        if recording is not None:
+            scope.tape = recording.tape(owner)
         return scope
 
     def note_reads(self, scope: Scope) -> None:
@@ -109,7 +145,8 @@ class Host:
 
     def _phase(self, name: str, call: Callable[[], Any]) -> Any:
         """Run user code that belongs to no entry, on the home thread, in a scope of its own."""
-        stage, scope = self.stage, self.open_scope(None)
+        recording = self._phase_recordings.get("import" if name in ("import", "evaluators") else "setup")
+        stage, scope = self.stage, self.open_scope(None, recording, name)
         limit = max(self.settings.timeout, MIN_PHASE_SECONDS)
         started = monotonic()
 

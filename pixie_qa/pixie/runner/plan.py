@@ -23,12 +23,19 @@ class Selection:
     keyword: str | None = None
     tags: Sequence[str] = ()
     limit: int | None = None
+    only: frozenset[tuple[str, str]] | None = None
+    """Dataset names with entry ids."""
+    skip: frozenset[tuple[str, str]] = frozenset()
 
     @property
     def is_partial(self) -> bool:
         return self != Selection()
 
     def takes(self, dataset: str, entry: Entry) -> bool:
+        if self.skip and (dataset, entry.id) in self.skip:
+            return False
+        if self.only is not None and (dataset, entry.id) not in self.only:
+            return False
         if self.tags and not set(self.tags) & set(entry.tags):
             return False
         if self.keyword is None:
@@ -80,6 +87,10 @@ class Plan:
     errors: list[Row] = field(default_factory=list)
     """Of the datasets that cannot run."""
     notices: list[str] = field(default_factory=list)
+    paths: Sequence[str] = ()
+    """Of the datasets, from the project root, when some were asked for by name."""
+    found: list[Dataset] = field(default_factory=list)
+    """Also those of which no entry is selected."""
 
     @property
     def count(self) -> int:
@@ -88,7 +99,12 @@ class Plan:
 
 def make_plan(project: Project, paths: Sequence[str | Path], selection: Selection) -> Plan:
     found = find_datasets(project, paths)
-    plan = Plan(project, selection)
+    asked = dict.fromkeys(
+        [*(dataset.path for dataset in found.datasets), *(path for path, _ in found.problems)]
+    )
+    plan = Plan(
+        project, selection, paths=[project.relative(path) for path in asked if paths], found=found.datasets
+    )
     plan.errors = [error_row(problem, dataset=path.stem) for path, problem in found.problems]
     plan.notices = [
         f'{files.shown(path)} did not run: no dataset has it as its "entries"' for path in found.unused
@@ -108,6 +124,10 @@ def make_plan(project: Project, paths: Sequence[str | Path], selection: Selectio
             )
             plan.errors.append(error_row(empty, dataset=dataset.name))
     if not plan.datasets and not plan.errors:
+        if selection.skip:
+            raise UsageError(
+                "nothing to run: every selected entry passed last time", "Leave out --last-failed."
+            )
         if found.datasets:
             raise UsageError("nothing to run: the filters select no entry", "Check -k, --tag and --limit.")
         where = ", ".join(map(files.shown, paths or [project.dataset_dir]))

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import subprocess
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pixie
-from pixie.errors import MechanicalError, StorageError
+from pixie.errors import MechanicalError, UsageError
+from pixie.instrument import network, threads
 from pixie.log import log
-from pixie.results.models import EntryResult, Row, TrialResult, error_row
+from pixie.results.models import EntryResult, Row, error_row
 from pixie.results.store import RunWriter, now
 from pixie.results.summary import Summary
-from pixie.runner.engine import Assignment, Engine, LocalEngine, RecordingChanges, testing
-from pixie.runner.plan import Plan, PlannedDataset
+from pixie.runner import fingerprints
+from pixie.runner.dataset_run import DatasetRun, Rescored, Resumed
+from pixie.runner.engine import Engine, LocalEngine, testing
+from pixie.runner.plan import Plan
 from pixie.runner.stage import Stage
-from pixie.runner.trial import Job, traffic_in
+
+if TYPE_CHECKING:
+    from pixie.results.baseline import Baseline
+    from pixie.results.stored import StoredRun
 
 
 class Observer:
@@ -38,106 +46,147 @@ class Finished:
     folder: Path
 
 
+@dataclass
 class Run:
-    def __init__(
-        self, plan: Plan, stage: Stage, observer: Observer, *, command: str, stop_at_failure: bool = False
-    ) -> None:
-        self._plan = plan
-        self._stage = stage
-        self._observer = observer
-        self._stop_at_failure = stop_at_failure
-        self._settings = plan.project.settings()
-        self._engine: Engine = LocalEngine(stage, plan.project)
-        self._writer = RunWriter.create(plan.project.results_dir, self._describe(command))
-        self._meta = self._writer.meta
-        self._summary = Summary(self._meta, {})
+    plan: Plan
+    stage: Stage
+    observer: Observer
+    command: str
+    stop_at_failure: int = 0
+    """Start no entry after this many have failed."""
+    baseline: Baseline | None = None
+    resumed: StoredRun | None = None
+    """The run to finish, in its own folder."""
+    rescored: StoredRun | None = None
+    """The run whose outputs are scored in place of running the app."""
+    asked: Row | None = None
+    """What `--resume` needs to ask for the same again."""
+    after_datasets: Callable[[], None] | None = None
 
     def execute(self) -> Finished:
         """Call on the supervising thread."""
-        meta, stage = self._meta, self._stage
-        log.configure(self._settings.log_level, self._settings.log_format, run=meta["testId"])
-        log("info", "run started", entries=self._plan.count)
-        self._observer.run_started(self._summary, self._writer.folder)
-        stage.on_poll = self._observer.poll
-        try:
-            with testing(lambda error: self._add_error(error, None)):
-                for index, planned in enumerate(self._plan.datasets):
-                    if not meta["stopped"] and not stage.interrupted_at:
-                        self._run_dataset(index, planned)
-            self._writer.flush()
-        except MechanicalError as error:
-            self._add_error(error, None)
-            meta["stopped"] = "error"
-        if stage.interrupted_at:
-            meta["stopped"] = "interrupted"
-        meta.update(endedAt=now(), counts=self._summary.counts)
-        try:
-            self._writer.flush()
-            self._writer.write_meta()
-        except StorageError as error:
-            self._add_error(error, None)
-        log("info", "run finished", **self._summary.counts)
-        return Finished(self._summary, self._writer.folder)
+        project = self.plan.project
+        settings = project.settings()
+        self._writer = writer = self._open_writer()
+        self._meta = meta = writer.meta
+        self._failures = 0
+        self._summary = Summary(meta, {}, self.baseline)
+        with closing(writer):
+            if self.baseline is not None:
+                self.baseline.save(writer.folder)
+            noting_source = fingerprints.save_source_hashes(project, writer.folder)
+            writer.write_meta()
+            log.configure(settings.log_level, settings.log_format, run=meta["testId"])
+            log("info", "run started", entries=self.plan.count)
+            self.observer.run_started(self._summary, writer.folder)
+            self.stage.on_poll = self.observer.poll
+            self._attempt(self._run_datasets)
+            self._attempt(writer.flush)
+            if self.stage.interrupted_at:
+                meta["stopped"] = "interrupted"
+            counts = self._summary.counts
+            if meta["stopped"] or meta["errors"] or counts["app_error"] or counts["mechanical_error"]:
+                noting_source.join(10)  # this run may be resumed
+            meta.update(endedAt=now(), counts=counts)
+            self._attempt(writer.write_meta)
+        log("info", "run finished", **counts)
+        return Finished(self._summary, writer.folder)
 
-    def _describe(self, command: str) -> Row:
-        plan = self._plan
-        return {
-            "command": command,
+    def _attempt(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except MechanicalError as error:
+            self._add_error(error)
+            self._meta["stopped"] = "error"
+
+    def _open_writer(self) -> RunWriter:
+        plan = self.plan
+        meta = {
+            "command": self.command,
             "pixieVersion": pixie.__version__,
             "gitCommit": _git_commit(plan.project.root),
-            "settings": self._settings.model_dump(mode="json", exclude={"redact"}),
-            "planned": plan.count,
+            "settings": plan.project.settings().model_dump(mode="json", exclude={"redact"}),
+            "asked": self.asked or {},
+            "paths": list(plan.paths),
             "filtered": plan.selection.is_partial,
+            "planned": plan.count,
             "stopped": None,
             "errors": list(plan.errors),
             "notices": plan.notices,
         }
+        if self.rescored is not None:
+            earlier = self.rescored.meta
+            meta |= {key: earlier[key] for key in ("gitCommit", "paths", "filtered")}
+            meta["rescoredFrom"] = self.rescored.test_id
+        if self.resumed is None:
+            return RunWriter.create(plan.project.results_dir, meta)
+        earlier = {key: value for key, value in self.resumed.meta.items() if key != "counts"}
+        again = {"command": earlier["command"], "endedAt": None, "resumedAt": now()}
+        return RunWriter(self.resumed.folder, earlier | meta | again)
 
-    def _run_dataset(self, index: int, planned: PlannedDataset) -> None:
-        dataset, project = planned.dataset, self._plan.project
-        settings = project.settings(dataset.header.setting_keys())
-        metadata = self._summary.datasets[index] = {
-            "dataset": dataset.name,
-            "datasetPath": project.relative(dataset.path),
-            "runnable": dataset.header.runnable,
-            "planned": planned.count,
-            "settings": settings.model_dump(include={"concurrency", "timeout", "min_score", "llm"}),
-        }
-        self._writer.write_dataset(index, metadata)
-        self._observer.dataset_started(metadata)
-        log("info", "dataset started", dataset=dataset.name)
-        waiting: dict[str, list[TrialResult]] = {}
+    def _run_datasets(self) -> None:
+        meta = self._meta
+        self._engine = self._new_engine()
+        with testing(self._add_error), closing(self._engine):
+            for part in self._parts():
+                if meta["stopped"] or self.stage.interrupted_at:
+                    return
+                name = part.metadata["dataset"]
+                self._summary.datasets[part.index] = part.metadata
+                self.observer.dataset_started(part.metadata)
+                log("info", "dataset started", dataset=name)
+                try:
+                    outcome = part.run(self._engine, self._entry_finished)
+                except UsageError as error:  # a setting of this dataset's, so the others can still run
+                    self._add_error(error, name)
+                    continue
+                meta["errors"] += [row | {"dataset": name} for row in outcome.errors]
+                if outcome.was_blocked:
+                    meta["stopped"] = "blocked"
+        if self.after_datasets and not meta["stopped"] and not self.stage.interrupted_at:
+            self.after_datasets()
 
-        def finished(trial: TrialResult, recordings: RecordingChanges) -> None:
-            self._writer.write_trial(trial)
-            trials = waiting.setdefault(trial.id, [])
-            trials.append(trial)
-            if len(trials) == self._settings.repeat:
-                entry = EntryResult(dataset.name, sorted(waiting.pop(trial.id), key=lambda one: one.trial))
-                self._summary.add(entry)
-                self._observer.entry_finished(entry)
-                if self._stop_at_failure and entry.status not in ("passed", "pending"):
-                    self._meta["stopped"] = "first_failure"
-                    self._engine.stop()
+    def _new_engine(self) -> Engine:
+        settings = self.plan.project.settings()
+        if self.rescored is None and (settings.workers or settings.scheduler):
+            from pixie.runner.cluster import ClusterEngine
 
-        outcome = self._engine.run_dataset(
-            Assignment(index, dataset.header, list(planned.specs)), self._jobs(planned), finished
-        )
-        self._meta["errors"] += [row | {"dataset": dataset.name} for row in outcome.errors]
-        if outcome.was_blocked:
-            self._meta["stopped"] = "blocked"
-        metadata.update(traffic_in(outcome.events))
-        if outcome.unread_inputs:
-            metadata["unreadInputs"] = sorted(outcome.unread_inputs)
-        self._writer.write_dataset(index, metadata)
+            return ClusterEngine(self.stage, self.plan.project)
+        return LocalEngine(self.stage, self.plan.project)
 
-    def _jobs(self, planned: PlannedDataset) -> Iterator[Job]:
-        repeat = self._settings.repeat
-        for position, entry in enumerate(planned.entries()):
-            for trial in range(repeat):
-                yield Job(entry, position * repeat + trial, trial)
+    def _parts(self) -> Iterator[DatasetRun]:
+        project, earlier = self.plan.project, self.resumed or self.rescored
+        if earlier is None:
+            for index, planned in enumerate(self.plan.datasets):
+                yield DatasetRun(project, planned, index, self._writer)
+            return
+        from pixie.runner.earlier import StoredTrials
 
-    def _add_error(self, error: MechanicalError, dataset: str | None) -> None:
+        taken = self.resumed.datasets if self.resumed else {}
+        names = {planned.dataset.name for planned in self.plan.datasets}
+        for index, metadata in taken.items():
+            # One that is only broken today keeps its results for the next attempt.
+            if metadata["dataset"] not in names and not self.plan.errors:
+                self._writer.set_aside(f"dataset-{index}")
+        free = (index for index in count() if index not in taken)
+        for planned in self.plan.datasets:
+            stored = StoredTrials(earlier, planned.dataset.name)
+            index = stored.dataset if self.resumed and stored.dataset is not None else next(free)
+            part = (Resumed if self.resumed else Rescored)(project, planned, index, self._writer)
+            part.stored = stored
+            yield part
+
+    def _entry_finished(self, entry: EntryResult) -> None:
+        self._summary.add(entry)
+        self.observer.entry_finished(entry)
+        has_failed = self.stop_at_failure and entry.status not in ("passed", "pending")
+        if has_failed and not (self.baseline and self.baseline.tolerates(entry)):
+            self._failures += 1
+            if self._failures >= self.stop_at_failure:
+                self._meta["stopped"] = "first_failure"
+                self._engine.stop()
+
+    def _add_error(self, error: MechanicalError, dataset: str | None = None) -> None:
         row = error_row(error, dataset=dataset)
         if row not in self._meta["errors"]:
             self._meta["errors"].append(row)
@@ -145,7 +194,7 @@ class Run:
 
 def _git_commit(root: Path) -> str | None:
     if any((folder / ".git").exists() for folder in (root, *root.parents)):
-        with suppress(OSError, subprocess.SubprocessError):
+        with suppress(OSError, subprocess.SubprocessError), threads.inside(None, network.OWN):
             command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
             return (
                 subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=5).stdout.strip()

@@ -21,12 +21,14 @@ from pixie.runner.failures import failure_row
 from pixie.runner.host import Host
 from pixie.runner.scoring import Scoring
 from pixie.runner.stage import GRACE, Blocked, Lane
-from pixie.runner.trial import Job, Trial
+from pixie.runner.trial import NOT_YET, Job, Trial
 
 MAX_UNSCORED = 1000
 """How far the app may get ahead of slow evaluators, which bounds memory."""
 STRANDED_SECONDS = 5.0
 """The time limit once a queue worker has been refused an input: entries may be waiting on a dead worker."""
+BROKEN_SECONDS = 2.0
+"""How long an entry may go on after a mechanical error."""
 _TICK = 0.05
 
 
@@ -78,6 +80,9 @@ class Schedule:
         """Start no more entries. Those under way finish."""
         self._exhausted = True
 
+    def wake(self) -> None:
+        self._loop.call_soon_threadsafe(self._fill)
+
     async def _main(self) -> None:
         try:
             while not self._done.done() and not self._stage.interrupted_at and not self.was_blocked:
@@ -102,10 +107,15 @@ class Schedule:
                     self.was_blocked = not self._unscored
                 return
             job = next(self._jobs, None)
+            if job is NOT_YET:
+                return
             if job is None:
                 self._exhausted = True
                 break
-            trial = Trial(job, self.host.panel(job.entry.evaluators), self.host.open_scope(job.entry))
+            host = self.host
+            recording = host.recording_for(job.entry, job.trial)
+            scope = host.open_scope(job.entry, None if job.stored else recording, "app")
+            trial = Trial(job, host.panel(job.entry.evaluators), scope, recording)
             self._running[trial] = self._loop.create_task(
                 self._guarded(trial), context=self.host.context.copy()
             )
@@ -125,18 +135,21 @@ class Schedule:
             del self._running[trial]
             self._finish(trial, [error_row(self.host.broken)] if self.host.broken else panel.errors)
             return
-        returned, failure = await self._run_app(trial)
-        if scope.abandoned:
-            return
-        current.set(None)
+        if trial.job.stored is not None:
+            rows = trial.restore(trial.job.stored)
+        else:
+            returned, failure = await self._run_app(trial)
+            if scope.abandoned:
+                return
+            current.set(None)
+            if perf_counter() - scope.started > self._timeout:
+                failure = self._timed_out()
+            rows = trial.end_run(returned, failure)
+            runtime.sole = None
         task = self._running.pop(trial)
-        if perf_counter() - scope.started > self._timeout:
-            failure = self._timed_out()
-        rows = trial.end_run(returned, failure)
-        runtime.sole = None
         if not rows and panel.is_instant:
             evaluable = trial.evaluable()
-            rows = [scorer.score_now(evaluable) for scorer in panel.scorers]
+            rows = [scorer.score_now(evaluable) for scorer in trial.scorers]
         elif not rows:
             self._unscored[trial] = task
             self._fill()
@@ -163,6 +176,8 @@ class Schedule:
                 returned = await returned
             if type(returned) is AsyncGeneratorType:
                 returned = _joined([item async for item in returned])
+            if scope.guests is not None:
+                await scope.guests.finished()
         except BaseException as error:
             if isinstance(error, SystemExit) and error.code in (0, None):
                 return None, None
@@ -182,19 +197,26 @@ class Schedule:
         self.host.note_reads(trial.scope)
         result = trial.result(self._dataset, rows)
         log("debug", "entry finished", dataset=self.host.header.name, entry=result.id, trial=trial.job.trial)
-        self._finished(result, {})
+        self._finished(result, trial.recording_changes(result))
 
     def _expire_overdue(self) -> None:
-        limit = min(self._timeout, STRANDED_SECONDS) if self._stray else self._timeout
-        for trial in [trial for trial in self._running if perf_counter() - trial.scope.started > limit]:
+        for trial in [trial for trial in self._running if self._is_overdue(trial)]:
             task = self._running.pop(trial)
-            if self._stray and limit < self._timeout:
+            if self._stray:
                 trial.scope.fail(self._stray)
             waiting_at = _stack_of(self._only_lane) if self._only_lane else _awaiting_at(task)
             trial.scope.abandoned = True
             runtime.sole = None
             task.cancel()  # not waited for: the app may ignore it
             self._report(trial, trial.end_run(failure=self._timed_out(waiting_at)))
+
+    def _is_overdue(self, trial: Trial) -> bool:
+        now, scope = perf_counter(), trial.scope
+        if scope.errors:  # its outcome is settled, so the app's retries are not waited out
+            trial.broken_since = trial.broken_since or now
+            if now - trial.broken_since > BROKEN_SECONDS:
+                return True
+        return now - scope.started > (min(self._timeout, STRANDED_SECONDS) if self._stray else self._timeout)
 
     def _timed_out(self, detail: str = "", how: str = "") -> Row:
         return app_error_row("TimeoutError", f"timed out after {self._timeout:g} s{how}", detail)

@@ -126,7 +126,7 @@ def load_scorer(spec: EvaluatorSpec, project: Project, settings: Settings) -> Sc
         scorer,
         name=spec.name or (own_name if own_name and isinstance(own_name, str) else scorer.name),
         evaluator=evaluator,
-        is_builtin=is_ours and isinstance(evaluator, Builtin),
+        is_builtin=is_ours and isinstance(evaluator, Builtin) and not evaluator.runs_user_code,
         is_async=any(map(inspect.iscoroutinefunction, (evaluator, type(evaluator).__call__))),
     )
 

@@ -23,8 +23,8 @@ class Scoring:
 
     async def score(self, trial: Trial, evaluable: Evaluable) -> list[Row]:
         """Each evaluator gets a scope of its own, so that its LLM calls and errors are not the app's."""
-        scorers = trial.panel.scorers
-        scopes = [None if scorer.is_instant else self._open_scope(trial) for scorer in scorers]
+        scorers = trial.scorers
+        scopes = [None if scorer.is_instant else self._open_scope(trial, scorer) for scorer in scorers]
         rows = await asyncio.gather(*map(self._row, scorers, scopes, [evaluable] * len(scorers)))
         for scorer, scope in zip(scorers, scopes, strict=True):
             if scope is not None:
@@ -33,8 +33,8 @@ class Scoring:
                 trial.events = [*trial.events, *({**call, "evaluator": scorer.name} for call in calls)]
         return rows
 
-    def _open_scope(self, trial: Trial) -> Scope:
-        scope = self._host.open_scope(trial.job.entry)
+    def _open_scope(self, trial: Trial, scorer: Scorer) -> Scope:
+        scope = self._host.open_scope(trial.job.entry, trial.recording, f"judge:{scorer.name}")
         scope.role, scope.started = "judge", trial.scope.started
         return scope
 

@@ -2,32 +2,14 @@
 
 from __future__ import annotations
 
-import sysconfig
 import traceback
 from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
 
 from pixie import files
 from pixie.instrument.exceptions import message_of
+from pixie.instrument.origin import is_user_file
 
 _MAX_FRAMES = 12
-
-
-@cache
-def _library_folders() -> tuple[str, ...]:
-    paths = sysconfig.get_paths()
-    return (
-        str(Path(__file__).parents[1] / "_")[:-1],
-        paths["stdlib"],
-        paths["purelib"],
-        paths["platlib"],
-        "<",
-    )
-
-
-def is_user_file(filename: str) -> bool:
-    return not filename.startswith(_library_folders()) and "site-packages" not in filename
 
 
 def chain(error: BaseException | None, seen: set[int] | None = None) -> Iterator[BaseException]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any, Final, cast
 
 from pixie import plain
 from pixie.datasets.models import Entry
@@ -16,6 +16,9 @@ from pixie.llm.usage import usage_by_role
 from pixie.results.models import Evidence, Row, TrialResult, app_error_row, error_row
 from pixie.runner.scorers import Panel
 
+if TYPE_CHECKING:
+    from pixie.llm.recordings import Recording
+
 
 @dataclass(slots=True)
 class Job:
@@ -23,12 +26,23 @@ class Job:
     index: int
     """The number of its folder."""
     trial: int = 0
+    stored: TrialResult | None = None
+    """An earlier run of the app, to score in place of a new one. Its scored rows are kept."""
+
+
+NOT_YET: Final = cast(Job, object())
+"""From an iterator of jobs that has none now, and will have more."""
 
 
 class Trial:
-    __slots__ = ("duration", "events", "job", "outputs", "panel", "scope")
+    broken_since = 0.0
+    settled: tuple[Row, ...] = ()
+    """Rows that need no evaluator to run."""
 
-    def __init__(self, job: Job, panel: Panel, scope: Scope) -> None:
+    def __init__(self, job: Job, panel: Panel, scope: Scope, recording: Recording | None) -> None:
+        self.recording = recording
+        self.scorers = panel.scorers
+        """Those that still have to run."""
         self.job = job
         self.panel = panel
         self.scope = scope
@@ -64,11 +78,30 @@ class Trial:
             return [error_row(NothingCapturedError("the app ran, but nothing was captured", fix))]
         return []
 
+    def restore(self, stored: TrialResult) -> list[Row]:
+        """Like `end_run`, for an app that ran earlier."""
+        from pixie.runner.rescoring import settled_rows
+
+        evidence = stored.evidence
+        self.settled = tuple(settled_rows(stored, self.panel))
+        kept = {row["evaluator"] for row in self.settled}
+        self.scorers = [scorer for scorer in self.scorers if scorer.name not in kept]
+        self.events = [event for event in evidence.trace if event.get("evaluator") in (None, *kept)]
+        self.outputs = stored.captures()
+        self.duration = stored.config.get("durationMs", 0) / 1000
+        self.scope.printed = [evidence.printed]
+        self.scope.end()
+        return [row for row in stored.evaluations if row["evaluator"] is None]
+
+    def recording_changes(self, result: TrialResult) -> dict[str, str | None]:
+        if self.recording is None or result.status.endswith("error"):
+            return {}
+        return self.recording.changes(keep_others=self.job.stored is not None)
+
     def inputs(self) -> list[NamedData]:
         """`input_data`, then each `value` that the entry gives, and each answer that its `calls` gave."""
-        assert self.scope.inputs is not None
         found = [NamedData("input_data", self.job.entry.input_data, "input")]
-        for name, item in self.scope.inputs.items.items():
+        for name, item in self.scope.inputs.items.items() if self.scope.inputs else ():
             if "value" in item:
                 found.append(NamedData(name, item["value"], "input"))
             else:
@@ -84,7 +117,7 @@ class Trial:
             expectation=entry.expectation,
             eval_metadata=entry.eval_metadata or {},
             description=entry.description,
-            trace=self.events,
+            trace=[e for e in self.events if "evaluator" not in e] if self.settled else self.events,
             duration=self.duration,
         )
 
@@ -98,10 +131,17 @@ class Trial:
             config["stateRows"] = state
         if any(event["type"] != "wrap" for event in events):
             config.update(traffic_in(events))
-        assert scope.inputs is not None
-        unread = [item["name"] for item in job.entry.eval_input if item["name"] not in scope.inputs.read]
-        if unread and rows[0]["evaluator"] is not None and self.outputs:  # else the run stopped short of them
-            config["unreadInputs"] = unread
+        ran_to_its_end = self.outputs and rows and rows[0]["evaluator"] is not None
+        if job.stored is not None:
+            if "unreadInputs" in job.stored.config:
+                config["unreadInputs"] = job.stored.config["unreadInputs"]
+            if self.settled and (not rows or rows[0]["evaluator"] is not None):
+                order = list(self.panel.config["minScores"])
+                rows = sorted([*self.settled, *rows], key=lambda row: order.index(row["evaluator"]))
+        elif ran_to_its_end and scope.inputs is not None:
+            read = scope.inputs.read
+            if unread := [item["name"] for item in job.entry.eval_input if item["name"] not in read]:
+                config["unreadInputs"] = unread
         evidence = Evidence(_rows(self.inputs()), _rows(self.outputs), events, "".join(scope.printed))
         return TrialResult(dataset, job.index, config, rows, evidence)
 
@@ -110,7 +150,10 @@ def captures_in(events: list[Row]) -> list[NamedData]:
     return [
         NamedData(event["name"], event["data"], event["purpose"])
         for event in events
-        if "data" in event and event["type"] == "wrap" and event["purpose"] != "input"
+        if "data" in event
+        and event["type"] == "wrap"
+        and event["purpose"] != "input"
+        and "nested" not in event
     ]
 
 

@@ -1,0 +1,36 @@
+"""`pixie rescore`"""
+
+from typing import Annotated
+
+from typer import Argument
+
+from pixie.cli import options
+from pixie.cli.running import Reports, run_and_report, typed_command
+from pixie.runner.request import Request
+
+
+def command(
+    run: Annotated[str, Argument(help="A run's id, its path, or latest.")] = "latest",
+    concurrency: options.Concurrency = None,
+    llm: options.Llm = None,
+    min_score: options.MinScore = None,
+    min_pass_rate: options.MinPassRate = None,
+    allow_pending: options.AllowPending = False,
+    baseline: options.Baseline = None,
+    verbose: options.Verbose = False,
+    as_json: options.Json = False,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
+    html: options.Html = None,
+    open_html: options.Open = False,
+) -> None:
+    """Apply today's evaluators and expectations to a run's stored outputs, as a new run. The app does not run."""
+    flags = {
+        "concurrency": concurrency,
+        "llm": llm,
+        "min_score": min_score,
+        "min_pass_rate": min_pass_rate,
+        "allow_pending": allow_pending or None,
+    }
+    request = Request(command=typed_command(), flags=flags, baseline=baseline, rescore=run)
+    run_and_report(request, Reports(verbose, as_json, junit, markdown, html, open_html))

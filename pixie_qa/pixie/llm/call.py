@@ -1,0 +1,227 @@
+"""One LLM call: its span in the trace, and its way to or from the recording."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from functools import cache
+from time import perf_counter
+from types import ModuleType
+from typing import Any
+
+from pixie import plain
+from pixie.errors import MechanicalError
+from pixie.instrument.scope import Scope, current, enclosing, running_scope, scope_for
+from pixie.llm import keys, prices, replies, wire
+from pixie.llm.recordings import RecordingMissError
+from pixie.log import log
+
+
+def begin(httpx: ModuleType, request: Any) -> Call | None:
+    """None for a request that is not an LLM call, or that nobody is watching."""
+    api = wire.api_for(request.url.path)
+    if api is None:
+        return None
+    scope, ended = running_scope(), current.get()
+    must_not_go_live = keys.replaying or (ended is not None and ended.abandoned)
+    if scope is None and not must_not_go_live:
+        return None
+    try:
+        body = plain.loads(request.content.decode())
+    except (ValueError, RecursionError, httpx.RequestNotRead):
+        return None
+    if not isinstance(body, dict) or not api.recognises(body):
+        return None
+    scope = scope or scope_for("an LLM call")
+    return None if scope is None else Call(httpx, scope, api, request, body)
+
+
+class Call:
+    def __init__(
+        self, httpx: ModuleType, scope: Scope, api: wire.Api, request: Any, body: dict[str, Any]
+    ) -> None:
+        self._httpx = httpx
+        self._scope = scope
+        self._api = api
+        self._request = request
+        self._asked = {"method": request.method, "path": request.url.path, "body": body}
+        self._response: Any = None
+        self._chunks: list[bytes] = []
+        self._is_finished = False
+        self._started = perf_counter()
+        self._span: dict[str, Any] = {
+            "type": "llm_span",
+            "role": scope.role,
+            "provider": "openrouter" if request.url.host == "openrouter.ai" else api.provider,
+            **wire.describe_request(api, body),
+            "replayed": False,
+        }
+        if enclosing.get() == "input":
+            self._span["nested"] = True
+
+    def answer_without_sending(self) -> Any:
+        """The recorded response, a refusal, or None if the request should go out."""
+        tape = self._scope.tape
+        try:
+            reply = tape.find(self._asked) if tape else None
+            if reply is None:
+                keys.refuse_placeholder(self._request)
+        except MechanicalError as error:
+            return self._refusal(self._scope.fail(error))
+        if reply is None:
+            self._scope.add(self._span)
+            self._scope.at_end.append(lambda: self.finish(is_whole=False))
+            return None
+        self._span.update(wire.describe_reply(self._api, reply), replayed=True)
+        self._span.update(cost=reply.get("cost"), duration_ms=reply.get("duration_ms", 0))
+        self._scope.add(self._span)
+        if "status" not in reply:
+            raise self._transport_error(reply)
+        return self._replayed(reply)
+
+    def watch(self, response: Any) -> Any:
+        """Let the body pass to the app as it arrives, keeping a copy."""
+        self._response = response
+        if response.is_stream_consumed:  # a transport that gave the whole body at once
+            self._chunks.append(response.content)
+            self.finish()
+        else:
+            response.stream = _stream_class(self._httpx)(response.stream, self._chunks.append, self.finish)
+        return response
+
+    def finish(self, error: BaseException | None = None, *, is_whole: bool = True) -> None:
+        """`is_whole` is False when the app stopped reading before the end."""
+        if self._is_finished:
+            return
+        self._is_finished = True
+        try:
+            self._settle(error, is_whole)
+        except Exception as problem:  # watching must never break the app
+            self._span["error"] = f"pixie could not read the reply: {problem}"
+            log("warning", "an LLM reply could not be read", error=repr(problem))
+        self._scope.settle(self._span)
+
+    def _settle(self, error: BaseException | None, is_whole: bool) -> None:
+        reply: dict[str, Any] = {}
+        if self._response is not None:
+            reply = replies.to_reply(self._response.status_code, self._response.headers, self._body())
+        if isinstance(error, Exception):
+            reply["raises"] = {"type": type(error).__name__, "message": str(error)}
+        elif error is not None or not is_whole:
+            reply["unread_rest"] = True
+        described = wire.describe_reply(self._api, reply)
+        if described.get("finish_reason") and "unread_rest" in reply:  # SDKs close a stream at its last event
+            del reply["unread_rest"]
+        reply["duration_ms"] = round((perf_counter() - self._started) * 1000)
+        if described.get("input_tokens") is not None:
+            reply["cost"] = prices.cost_of(self._api, str(self._request.url), self._asked["body"], reply)
+        self._span.update(described, cost=reply.get("cost"), duration_ms=reply["duration_ms"])
+        if self._scope.tape and ("status" in reply or "raises" in reply):
+            self._scope.tape.keep(self._asked, reply | ({"failed": True} if "error" in described else {}))
+
+    def _body(self) -> bytes:
+        raw, encoding = b"".join(self._chunks), self._response.headers.get("content-encoding")
+        self._chunks.clear()
+        if not encoding or not isinstance(self._response.stream, _stream_class(self._httpx)):
+            return raw
+        try:
+            return bytes(
+                self._httpx.Response(200, headers={"content-encoding": encoding}, content=raw).content
+            )
+        except self._httpx.DecodingError:
+            return b""
+
+    def _replayed(self, reply: dict[str, Any]) -> Any:
+        def chunks() -> Iterator[bytes]:
+            yield from replies.to_chunks(reply)
+            if "raises" in reply:
+                raise self._transport_error(reply)
+            if reply.get("unread_rest"):
+                message = "the app read further into a streamed reply than when it was recorded"
+                raise self._scope.fail(
+                    RecordingMissError(message, "Record it again: pixie test --llm record")
+                )
+
+        return self._respond(reply["status"], reply.get("content_type"), chunks())
+
+    def _refusal(self, error: MechanicalError) -> Any:
+        # A response, because SDKs retry an exception from the transport but never a 400.
+        body = {
+            "type": "error",
+            "error": {"type": "invalid_request_error", "message": f"pixie: {error.message}"},
+        }
+        return self._respond(400, "application/json", [plain.to_bytes(plain.dumps(body))])
+
+    def _respond(self, status: int, content_type: str | None, chunks: Iterable[bytes]) -> Any:
+        headers = {"x-should-retry": "false", **({"content-type": content_type} if content_type else {})}
+        stream = _stream_class(self._httpx)(_Recorded(chunks), lambda _: None, lambda *_, **__: None)
+        response = self._httpx.Response(status, headers=headers, stream=stream, request=self._request)
+        response.elapsed = replies.NO_TIME
+        return response
+
+    def _transport_error(self, reply: dict[str, Any]) -> Exception:
+        kind = getattr(self._httpx, reply["raises"]["type"], None)
+        if not (isinstance(kind, type) and issubclass(kind, self._httpx.TransportError)):
+            kind = self._httpx.TransportError
+        return kind(reply["raises"]["message"], request=self._request)  # type: ignore[no-any-return]
+
+
+class _Recorded:
+    """Chunks, as the body of a sync or an async response."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = chunks
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._chunks)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self._chunks:
+            yield chunk
+
+    def close(self) -> None: ...
+
+    async def aclose(self) -> None: ...
+
+
+class _Watched:
+    def __init__(self, stream: Any, on_chunk: Callable[[bytes], None], on_end: Callable[..., None]) -> None:
+        self._stream = stream
+        self._on_chunk = on_chunk
+        self._on_end = on_end
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for chunk in self._stream:
+                self._on_chunk(chunk)
+                yield chunk
+        except BaseException as error:
+            self._on_end(error)
+            raise
+        self._on_end()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._stream:
+                self._on_chunk(chunk)
+                yield chunk
+        except BaseException as error:
+            self._on_end(error)
+            raise
+        self._on_end()
+
+    def close(self) -> None:
+        self._on_end(is_whole=False)
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        self._on_end(is_whole=False)
+        await self._stream.aclose()
+
+
+@cache
+def _stream_class(httpx: ModuleType) -> Any:
+    """Each library accepts only streams that derive from its own classes."""
+    return type("WatchedStream", (_Watched, httpx.SyncByteStream, httpx.AsyncByteStream), {})

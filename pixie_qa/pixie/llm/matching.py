@@ -1,0 +1,124 @@
+"""When two requests count as the same one."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any
+
+from pixie import plain
+from pixie.errors import UsageError
+from pixie.instrument import redaction
+
+IGNORED = "[ignored]"
+_STEP = re.compile(r"""(\.\.|\.)([^.\[\]]+)|\[(?:(\d+|\*)|'([^']*)'|"([^"]*)")\]""")
+_ANY_DEPTH = object()
+
+Request = dict[str, Any]
+
+
+class Matcher:
+    """`rules` are `llm_ignore`: JSON paths into the body, which start with `$`, and regular expressions."""
+
+    def __init__(self, rules: Iterable[str] = ()) -> None:
+        self.rules = tuple(rules)
+        self._paths = [_parse_path(rule) for rule in self.rules if rule.startswith("$")]
+        self._patterns = [_compile(rule) for rule in self.rules if not rule.startswith("$")]
+
+    def normalised(self, request: Request) -> Request:
+        """Without secrets and ignored parts, and with parallel tool results in one order."""
+        body = request["body"]
+        if redaction.may_hold_secret(plain.dumps(body)):
+            body = redaction.redact(body)
+        if self.rules:
+            body = plain.copy(body)
+            for path in self._paths:
+                _remove(body, path)
+            body = self._masked(body)
+        ordered = {
+            key: _in_order(body[key]) for key in ("messages", "input") if isinstance(body.get(key), list)
+        }
+        return {"method": request["method"], "path": request["path"], "body": body | ordered}
+
+    def key(self, request: Request) -> str:
+        return plain.dumps_sorted(self.normalised(request))
+
+    def _masked(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._masked(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._masked(item) for item in value]
+        for pattern in self._patterns if isinstance(value, str) else ():
+            value = pattern.sub(lambda found: found[0] and IGNORED, value)
+        return value
+
+
+def differs_only_in_secrets(recorded_key: str, key: str) -> bool:
+    """Where the recording had a secret, this machine may have a stand-in such as `test`, or nothing."""
+    if redaction.REDACTED not in recorded_key:
+        return False
+    local = (value for name, value in os.environ.items() if redaction.looks_secret(name, "0a" * 16))
+    stand_ins = (redaction.REDACTED, "None", "", *(plain.dumps_sorted(value)[1:-1] for value in local))
+    gap = f"(?:{'|'.join(map(re.escape, set(stand_ins)))})"
+    return re.fullmatch(gap.join(map(re.escape, recorded_key.split(redaction.REDACTED))), key) is not None
+
+
+def _compile(rule: str) -> re.Pattern[str]:
+    try:
+        return re.compile(rule)
+    except re.error as error:
+        raise UsageError(
+            f"llm_ignore: {rule!r}: {error}", "Write a regular expression, or a JSON path such as $.metadata."
+        ) from None
+
+
+def _parse_path(rule: str) -> list[Any]:
+    steps: list[Any] = []
+    position = 1
+    while found := _STEP.match(rule, position):
+        steps += [_ANY_DEPTH] * (found[1] == "..") + [found[found.lastindex or 0]]
+        position = found.end()
+    if position < len(rule) or not steps:
+        raise UsageError(
+            f"llm_ignore: {rule!r} is not a JSON path that pixie reads (from character {position + 1})",
+            "Use names, indexes and wildcards: $.metadata.user_id, $.messages[*].name, $..cache_control.",
+        )
+    return steps
+
+
+def _remove(value: Any, path: list[Any]) -> None:
+    keys = list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    step, *rest = path
+    if step is _ANY_DEPTH:
+        for key in keys:
+            _remove(value[key], path)
+        _remove(value, rest)
+        return
+    for key in keys:
+        if step in ("*", str(key)):
+            if rest:
+                _remove(value[key], rest)
+            elif isinstance(value, dict):
+                del value[key]
+            else:
+                value[key] = IGNORED
+
+
+def _answered_call(item: Any) -> str | None:
+    if not isinstance(item, dict):
+        return None
+    call_id = (
+        item.get("tool_use_id") or item.get("tool_call_id") or ("output" in item and item.get("call_id"))
+    )
+    return str(call_id) if call_id else None
+
+
+def _in_order(items: list[Any]) -> list[Any]:
+    ordered: list[Any] = []
+    for are_results, run in groupby(items, lambda item: _answered_call(item) is not None):
+        for item in sorted(run, key=lambda item: _answered_call(item) or "") if are_results else run:
+            has_blocks = isinstance(item, dict) and isinstance(item.get("content"), list)
+            ordered.append(item | {"content": _in_order(item["content"])} if has_blocks else item)
+    return ordered
