@@ -64,7 +64,7 @@ def columns_of(benchmark: Benchmark) -> dict[str, list[Any]]:
     columns = {alias: cells[index :: len(aliases)] for index, alias in enumerate(aliases)}
     if not benchmark.shuffle:
         return columns
-    order = _shuffled(benchmark, len(cells) // len(aliases))
+    order = order_of(benchmark, len(cells) // len(aliases))
     return {alias: [column[row] for row in order] for alias, column in columns.items()}
 
 
@@ -102,16 +102,18 @@ def _reordered(rows: Iterator[tuple[int, Any]], benchmark: Benchmark) -> Iterato
                 row = {"id": ids.assign(row), **row}
                 offsets.append(offsets[-1] + spool.write(marshal.dumps((number, row))))
             del ids
-            for index in _shuffled(benchmark, len(offsets) - 1):
+            for index in order_of(benchmark, len(offsets) - 1):
                 spool.seek(offsets[index])
                 yield marshal.loads(spool.read(offsets[index + 1] - offsets[index]))
     except OSError as error:
         raise files.cannot_write(tempfile.gettempdir(), error) from None
 
 
-def _shuffled(benchmark: Benchmark, count: int) -> Sequence[int]:
+def order_of(benchmark: Benchmark, count: int) -> Sequence[int]:
+    """Which of `count` rows the block takes, in its order."""
     order = array("Q", range(count))
-    random.Random(benchmark.seed).shuffle(order)
+    if benchmark.shuffle:
+        random.Random(benchmark.seed).shuffle(order)
     return order[: benchmark.most]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,10 @@ SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _BATCH_ROWS = 1024
 
 Rows = Iterator[tuple[int, Any]]
+
+
+class MissingColumnError(FileFormatError):
+    """A table, or one row of it, lacks a column that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,16 @@ class Table:
             raise FileFormatError(f"{files.shown(path)}: not a list of rows", "Write it as [{…}, {…}].")
         return enumerate(document, 1)
 
+    def has(self, columns: Sequence[str]) -> bool:
+        """Whether the first row has all these columns."""
+        try:
+            for number, row in islice(self.rows(columns, 1), 1):
+                for column in columns:
+                    self.cell(row, column, number)
+        except MissingColumnError:
+            return False
+        return True
+
     def cell(self, row: Any, column: str, number: int) -> Any:
         """A row's value. A dotted name reaches into objects and lists."""
         if not isinstance(row, dict):
@@ -84,10 +99,10 @@ def column_for(name: str, columns: Any) -> str | None:
     return max(starts, key=len, default=None)
 
 
-def missing_column(place: str, column: str, columns: Sequence[str]) -> FileFormatError:
+def missing_column(place: str, column: str, columns: Sequence[str]) -> MissingColumnError:
     closest = did_you_mean(column, columns)
     hint = f"{closest} " if closest.startswith("Did") else ""
-    return FileFormatError(
+    return MissingColumnError(
         f"{place}: no column {column!r}; it has {listing(columns, 30) or 'none'}",
         f'{hint}Add it there, or name another in "key_map" or with --map.',
     )

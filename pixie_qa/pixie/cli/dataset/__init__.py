@@ -1,0 +1,14 @@
+"""`pixie dataset`. The commands that only edit files never import the runner, let alone the app."""
+
+import typer
+
+from pixie.cli.dataset import accept, add, run, show, transfer, validate
+
+app = typer.Typer(no_args_is_help=True, help="Add, list, run, export, import and check datasets.")
+app.command("add")(add.command)
+app.command("list")(show.command)
+app.command("run")(run.command)
+app.command("export")(transfer.export)
+app.command("import")(transfer.import_)
+app.command("accept")(accept.command)
+app.command("validate")(validate.command)

@@ -1,0 +1,122 @@
+"""`pixie dataset add`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pixie import files, plain
+from pixie.cli.dataset import shared
+from pixie.cli.output import print_error
+from pixie.datasets.editing import Editor, editing
+from pixie.datasets.ids import default_id
+from pixie.errors import MechanicalError, UsageError, listing
+from pixie.project import Project, load_project
+from pixie.reports import text
+
+Row = dict[str, Any]
+
+
+def command(
+    name: shared.Name,
+    task: Annotated[str | None, typer.Argument(help="The text that the app is given.")] = None,
+    expected: Annotated[str | None, typer.Option(help="Text that the output must contain.")] = None,
+    rubric: Annotated[str | None, typer.Option(help="What a judge checks in `dataset run --judge`.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="A tag for the entry. Repeat it for several.")] = None,
+    trace: Annotated[
+        Path | None,
+        typer.Option(help="Add this recorded run, or each one in this folder, in place of a task."),
+    ] = None,
+    runnable: shared.Runnable = None,
+) -> None:
+    """Add a case. The dataset is created on first use."""
+    if (task is None) == (trace is None):
+        raise UsageError(
+            "give either a task or --trace", 'pixie dataset add NAME "the task" --expected "text"'
+        )
+    for label, value in (("the task", task), ("--expected", expected), ("--rubric", rubric)):
+        if value is not None and not value.strip():
+            raise UsageError(f"{label} is blank", "Give it some text.")
+    project = load_project()
+    extras: Row = {"eval_metadata": {"rubric": rubric}} if rubric else {}
+    extras |= {"tags": tag} if tag else {}
+    if trace is not None:
+        _add_traces(project, name, trace, expected, extras, runnable)
+        return
+    with editing(project, name, shared.new_header(project, runnable)) as editor:
+        shared.check_runnable(editor.dataset, runnable)
+        if expected is None and any(spec.use == "Contains" for spec in editor.dataset.header.evaluators):
+            raise UsageError("--expected is missing", "Give the text that the output must contain.")
+        row = {"input_data": task, **({} if expected is None else {"expectation": expected}), **extras}
+        (added,) = editor.append([_with_evaluator(row, editor)])
+    print(text.safe(f"added {added['id']} to {files.shown(editor.dataset.path)}"))
+    shared.note_if_sample(project, editor.dataset)
+
+
+def _with_evaluator(row: Row, editor: Editor) -> Row:
+    has_one = editor.dataset.header.evaluators or "evaluators" in row or "expectation" not in row
+    return row if has_one else row | {"evaluators": ["Contains"]}
+
+
+def _add_traces(
+    project: Project, name: str, source: Path, expected: str | None, extras: Row, runnable: str | None
+) -> None:
+    from pixie.runner.from_trace import cautions, entry_from_trace, shared_inputs
+    from pixie.tracing.files import read_trace
+
+    rows: list[Row] = []
+    inputs: list[Row] = []
+    remarks: dict[str, None] = {}
+    traced_with: dict[str, None] = {}
+    paths = _trace_files(source)
+    for path in paths:
+        try:
+            trace = read_trace(path)
+            row = entry_from_trace(trace, plain.UNSET if expected is None else expected)
+            inputs += shared_inputs(trace)
+        except MechanicalError as error:
+            print_error(error)
+            continue
+        rows.append(row | extras)
+        remarks |= dict.fromkeys(cautions(trace))
+        traced_with |= {trace.runnable: None} if trace.runnable else {}
+    if rows:
+        with editing(
+            project, name, shared.new_header(project, runnable or next(iter(traced_with), None))
+        ) as editor:
+            dataset = editor.dataset
+            shared.check_runnable(dataset, runnable)
+            fresh = _not_there(rows, editor)
+            editor.append([_with_evaluator(row, editor) for row in fresh], inputs)
+        there = f"; {len(rows) - len(fresh):,} already there" if len(fresh) < len(rows) else ""
+        print(
+            text.safe(
+                f"added {text.counted(len(fresh), 'entry', 'entries')} to {files.shown(dataset.path)}{there}"
+            )
+        )
+        if others := [other for other in traced_with if other != dataset.header.runnable]:
+            shared.note(f"recorded with {listing(others)}, but the dataset runs {dataset.header.runnable}")
+        for remark in remarks if fresh else ():
+            shared.note(remark)
+        shared.note_if_sample(project, dataset)
+    if len(rows) < len(paths):
+        raise typer.Exit(2)
+
+
+def _not_there(rows: list[Row], editor: Editor) -> list[Row]:
+    """By their inputs, and by id so that an entry that was edited after it was added still counts."""
+    there = {name for row in editor.rows for name in (default_id(row), str(row.get("id")))}
+    fresh: dict[str, Row] = {}
+    for row in rows:
+        if row["id"] not in there:
+            fresh.setdefault(row["id"], row)
+    return list(fresh.values())
+
+
+def _trace_files(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    paths = sorted(p for p in source.iterdir() if p.suffix.lower() == ".jsonl" and not p.name.startswith("."))
+    if not paths:
+        raise UsageError(f"{files.shown(source)} holds no .jsonl trace", "Record one with `pixie trace`.")
+    return paths

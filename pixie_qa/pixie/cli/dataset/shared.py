@@ -1,0 +1,60 @@
+"""What the dataset commands have in common."""
+
+import sys
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+
+from pixie import files
+from pixie.cli.init import scaffold_text
+from pixie.datasets.discovery import find_datasets
+from pixie.datasets.problems import InvalidDatasetError
+from pixie.datasets.reading import Dataset
+from pixie.errors import MechanicalError, UsageError, listing
+from pixie.project import Project
+from pixie.reports import text
+
+Name = Annotated[str, typer.Argument(help="The dataset's name, or the path of its file.")]
+Runnable = Annotated[
+    str | None,
+    typer.Option(help="file.py:Name, for a new dataset. Default: the workspace's run_app.py:AppRunnable."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
+
+
+def note(remark: str) -> None:
+    print(f"note: {text.safe(remark)}", file=sys.stderr)
+
+
+def one_dataset(project: Project, name: str) -> Dataset:
+    found = find_datasets(project, [name])
+    if found.problems:
+        raise InvalidDatasetError([problem for _, problem in found.problems])
+    if len(found.datasets) != 1:
+        names = listing(dataset.name for dataset in found.datasets) or "none"
+        raise UsageError(f"{name} is not one dataset; it holds {names}", "Name one.")
+    return found.datasets[0]
+
+
+def new_header(project: Project, runnable: str | None) -> dict[str, Any]:
+    file, _, attribute = (runnable or "").rpartition(":")
+    if runnable is not None and not (file.endswith(".py") and attribute):
+        raise UsageError(f"--runnable {runnable!r} is not a reference", "Write it as file.py:Name.")
+    default = f"{project.relative(project.workspace)}/run_app.py:AppRunnable"
+    return {"runnable": runnable or default, "evaluators": ["Contains"]}
+
+
+def check_runnable(dataset: Dataset, runnable: str | None) -> None:
+    if runnable is not None and runnable != dataset.header.runnable:
+        raise UsageError(
+            f"{files.shown(dataset.path)} runs {dataset.header.runnable}, not {runnable}",
+            'Leave out --runnable, name a new dataset, or change "runnable" in the file.',
+        )
+
+
+def note_if_sample(project: Project, dataset: Dataset) -> None:
+    file = dataset.header.runnable.rpartition(":")[0]
+    with suppress(MechanicalError):  # running it says what is wrong
+        if files.read_text(project.root / file) == scaffold_text("run_app.py.txt"):
+            note(f"{file} is still the sample app, which only echoes the task. Edit it to call your own.")

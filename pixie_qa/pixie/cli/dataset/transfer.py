@@ -1,0 +1,160 @@
+"""`pixie dataset export` and `pixie dataset import`"""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pixie import files, plain
+from pixie.cli.dataset import shared
+from pixie.datasets.documents import DOCUMENT_SUFFIXES, is_yaml
+from pixie.datasets.editing import editing
+from pixie.datasets.ids import default_id
+from pixie.datasets.models import GOLD, QUESTION, Benchmark
+from pixie.datasets.reading import dataset_from
+from pixie.errors import UsageError
+from pixie.project import load_project
+from pixie.reports import text
+
+if TYPE_CHECKING:
+    from pixie.datasets.exchange import Imported
+
+Row = dict[str, Any]
+Option = typer.Option
+
+
+def export(
+    name: shared.Name, file: Annotated[Path, typer.Argument(help="The .jsonl, .csv or .tsv file to write.")]
+) -> None:
+    """Write the cases, with their latest outputs, in a form that `import` reads back."""
+    from pixie.datasets.discovery import find_datasets
+    from pixie.datasets.exchange import header_of, rest_of, write_export
+    from pixie.runner.cases import latest_cases
+
+    project = load_project()
+    dataset = shared.one_dataset(project, name)
+    if file.exists():
+        for other in [dataset, *(find_datasets(project).datasets if project.dataset_dir.is_dir() else ())]:
+            if (source := other.entries_path) and source.exists() and source.samefile(file):
+                raise UsageError(
+                    f"{files.shown(file)} holds the entries of {other.name}", "Name another file."
+                )
+    first = header_of(dataset)
+    # The dataset's own inputs can be large, so only the first row has them.
+    later = {key: value for key, value in first.items() if key != "eval_input"}
+    rows = [
+        case.summary() | {"entry": rest_of(case.written), "dataset": later if position else first}
+        for position, case in enumerate(latest_cases(project, dataset))
+    ]
+    write_export(file, rows)
+    print(text.safe(f"exported {text.counted(len(rows), 'entry', 'entries')} to {files.shown(file)}"))
+
+
+def import_(
+    name: shared.Name,
+    file: Annotated[Path, typer.Argument(help="A table, an export, or a YAML file with a benchmark block.")],
+    mapping: Annotated[
+        list[str] | None,
+        Option("--map", help="ALIAS=COLUMN. Default: q_ls=question and gt_ls=golden_answers. Repeat it."),
+    ] = None,
+    shuffle: Annotated[bool | None, Option("--shuffle/--no-shuffle", help="Shuffle the rows.")] = None,
+    seed: Annotated[int | None, Option(help="The shuffle's seed. Default: 42.")] = None,
+    limit: Annotated[int | None, Option(help="How many rows to take after the shuffle; -1 for all.")] = None,
+    runnable: shared.Runnable = None,
+    evaluator: Annotated[
+        list[str] | None, Option(help="What scores these rows. Default: Contains. Repeat it for several.")
+    ] = None,
+) -> None:
+    """Copy rows into a dataset, skipping those already there. The dataset is created on first use."""
+    from pixie.datasets.exchange import rebased
+
+    project = load_project()
+    given = {"shuffle": shuffle, "seed": seed, "limit": limit}
+    imported = _read(
+        file, _key_map(mapping or []), {key: value for key, value in given.items() if value is not None}
+    )
+    source = imported.header | ({"evaluators": evaluator} if evaluator else {})
+    header = shared.new_header(project, runnable) | source | ({"runnable": runnable} if runnable else {})
+    # Checked as a dataset of their own, so that a problem is reported against the file that has it.
+    checked = dataset_from(header | {"entries": [row | {"id": ""} for row in imported.rows]}, file)
+    unscorable = sum(
+        entry.expectation is plain.UNSET and any(spec.use == "Contains" for spec in entry.evaluators)
+        for entry in checked.entries()
+    )
+    with editing(project, name, header) as editor:
+        shared.check_runnable(editor.dataset, runnable)
+        if not editor.document.get("evaluators"):
+            source = {"evaluators": ["Contains"]} | source
+        rows = [rebased(row, source, editor.document) for row in imported.rows]
+        added = editor.append(list(_not_there(rows, editor.rows)))
+    there = f"; {len(rows) - len(added):,} already there" if len(added) < len(rows) else ""
+    size = text.counted(len(added), "entry", "entries")
+    print(text.safe(f"imported {size} into {files.shown(editor.dataset.path)}{there}"))
+    if unscorable and added:
+        shared.note(
+            f'{unscorable:,} of them have no expected text, which Contains needs. Add an "expectation".'
+        )
+    shared.note_if_sample(project, editor.dataset)
+
+
+def _key_map(pairs: list[str]) -> dict[str, str]:
+    key_map = {}
+    for pair in pairs:
+        alias, _, column = (part.strip() for part in pair.partition("="))
+        if not alias or not column or alias in key_map:
+            raise UsageError(
+                f"--map {pair}: cannot be used", "Give each alias once, as in --map q_ls=question."
+            )
+        key_map[alias] = column
+    return key_map
+
+
+def _read(file: Path, key_map: dict[str, str], sampling: Row) -> "Imported":
+    from pixie.datasets import benchmarks, exchange
+    from pixie.datasets.tables import Table
+
+    is_block = is_yaml(file) or (
+        file.suffix.lower() in DOCUMENT_SUFFIXES and files.read_text(file).lstrip()[:1] == "{"
+    )
+    if is_block:
+        benchmark = benchmarks.read_benchmark(file, **sampling)
+        benchmark.key_map = benchmark.key_map | key_map
+    else:
+        benchmark = benchmarks.checked_benchmark({"path": file, **sampling}, "the options", [Path.cwd()])
+        if not key_map and exchange.is_export(Table(file)):
+            imported = exchange.read_export(Table(file))
+            imported.rows = [
+                imported.rows[index] for index in benchmarks.order_of(benchmark, len(imported.rows))
+            ]
+            if not imported.rows:
+                raise UsageError(f"{files.shown(file)}: the table has no rows", "Check the path.")
+            return imported
+        benchmark.key_map = _with_defaults(key_map, benchmark)
+    return exchange.Imported([row for _, row in benchmarks.entry_rows(benchmark)])
+
+
+def _with_defaults(key_map: dict[str, str], benchmark: Benchmark) -> dict[str, str]:
+    """A table of questions alone is taken too, if the question's column was named and it has no gold one."""
+    from pixie.datasets.tables import Table
+
+    full = benchmark.key_map | key_map
+    assert benchmark.path is not None
+    if QUESTION in key_map and GOLD not in key_map and not Table(benchmark.path).has([full[GOLD]]):
+        del full[GOLD]
+    return full
+
+
+def _not_there(rows: list[Row], existing: list[Row]) -> Iterator[Row]:
+    def content(row: Row) -> str:
+        return default_id(row) + plain.dumps_sorted(
+            [row.get("expectation"), row.get("eval_metadata") or None]
+        )
+
+    there = Counter(map(content, existing))
+    for row in rows:
+        if there and there[key := content(row)] > 0:
+            there[key] -= 1
+        else:
+            yield row

@@ -1,0 +1,46 @@
+"""`pixie dataset validate`"""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pixie import files
+from pixie.cli.dataset import shared
+from pixie.cli.output import print_error
+from pixie.project import load_project
+from pixie.reports import text
+from pixie.reports.console import Console
+
+if TYPE_CHECKING:
+    from pixie.runner.stage import Stage
+
+
+def command(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(help="Dataset names, files or folders. Default: all in the workspace."),
+    ] = None,
+) -> None:
+    """Check datasets, runnables, evaluators and input_data, and run no entry."""
+    from pixie.cli.supervising import supervise
+    from pixie.reports.cases import mark
+    from pixie.results.gate import BROKEN, PASSED
+    from pixie.runner.checking import check_datasets
+
+    console = Console(sys.stdout)
+
+    def work(stage: "Stage") -> int:
+        findings = check_datasets(load_project(), names or (), stage)
+        for name, count in findings.counts.items():
+            console.line(
+                f"  {mark(console, 'passed')} {text.one_line(name)}: {text.counted(count, 'entry', 'entries')}"
+            )
+        for problem in findings.problems:
+            print_error(problem)
+        for path in findings.unused:
+            shared.note(f'no dataset has {files.shown(path)} as its "entries"')
+        console.line(f"\n{text.counted(len(findings.problems), 'problem')}")
+        return BROKEN if findings.problems else PASSED
+
+    supervise(work)

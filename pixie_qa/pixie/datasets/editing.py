@@ -1,0 +1,193 @@
+"""Changing a dataset: one writer at a time, each file whole or not at all, and nothing else in it touched."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pixie import files, plain
+from pixie.datasets import json_edits
+from pixie.datasets.discovery import files_named
+from pixie.datasets.documents import DOCUMENT_SUFFIXES, is_yaml, parse_document, parse_json, read_lines
+from pixie.datasets.ids import Ids
+from pixie.datasets.reading import Dataset, dataset_from
+from pixie.datasets.schema import SCHEMA_FILE, schema_link
+from pixie.errors import FileFormatError, UsageError, listing
+from pixie.project import Project, is_workspace
+
+Row = dict[str, Any]
+LOCK_SECONDS = 120
+_BOM = "\ufeff"
+# Not on every system a file name, or one that discovery passes over.
+_NOT_A_NAME = re.compile(
+    r'[/\\:*?"<>|\x00-\x1f]|^[. ]|[. ]$|^$|\.schema$|^(?:con|prn|aux|nul|com\d|lpt\d)$', re.I
+)
+
+
+@contextmanager
+def locked(project: Project) -> Iterator[None]:
+    """The lock is kept with the results, which are not committed. The system frees it if the holder is killed."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(project.results_dir / ".datasets.lock")
+    try:
+        lock.acquire(timeout=LOCK_SECONDS)
+    except Timeout:
+        raise files.cannot_write(
+            project.dataset_dir, "another pixie command is changing the datasets"
+        ) from None
+    except OSError as error:
+        raise files.cannot_write(lock.lock_file, error) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def editing(project: Project, name: str, new_header: Row) -> Iterator[Editor]:
+    """The dataset of this name. If there is none, it is made with `new_header` when entries are added."""
+    if not is_workspace(project.workspace) and not project.dataset_dir.is_dir():
+        raise UsageError(
+            f"there is no workspace at {files.shown(project.workspace)}", "Run `pixie init` first."
+        )
+    with locked(project):
+        path = _path_of(project, name)
+        yield Editor(project, path, None if os.path.lexists(path) else _new_text(project, path, new_header))
+
+
+class Editor:
+    """One change to one dataset. Use it while `locked`."""
+
+    def __init__(self, project: Project, path: Path, new_text: str | None = None) -> None:
+        self.is_new = new_text is not None
+        self._file = _TextFile(path, new_text)
+        self.document = parse_document(self._file.text, path)
+        self.dataset = dataset_from(self.document, path, project.root)
+        if self.dataset.header.benchmark:
+            raise UsageError(
+                f"{files.shown(path)} takes its entries from a benchmark table, which pixie does not change",
+                f"Edit the table, or copy its rows: pixie dataset import NEW_NAME {files.shown(path)}",
+            )
+        self._lines: _TextFile | None = None
+        rows = self.dataset.rows or []
+        if source := self.dataset.entries_path:
+            self._lines = _TextFile(source, None if source.exists() else "")
+            if self._lines.text:
+                rows = [parse_json(line, source, number) for number, line in read_lines(source)]
+        self.rows: list[Row] = rows
+        if not all(type(row) is dict for row in rows):
+            list(self.dataset.entries())  # which says where
+
+    def append(self, rows: list[Row], shared_inputs: Iterable[Row] = ()) -> list[Row]:
+        """Returns the rows as written, with their ids. Of `shared_inputs`, new names join the dataset's own."""
+        if not rows:
+            return []
+        ids = Ids()
+        for row in self.rows:
+            ids.assign(row)
+        rows = [{"id": ids.assign(row)} | {k: v for k, v in row.items() if k != "id"} for row in rows]
+        list(
+            Dataset(
+                self.dataset.path, self.dataset.header.model_copy(update={"entries": None}), rows
+            ).entries()
+        )
+        known = {item["name"] for item in self.dataset.header.eval_input}
+        added = {"eval_input": list({i["name"]: i for i in shared_inputs if i["name"] not in known}.values())}
+        if self._lines is None:
+            added["entries"] = rows
+        for key, items in added.items():
+            if items:
+                edits = self._format().append_items(self._file.text, self.document, key, items)
+                self._change(edits, self.document | {key: self.document.get(key, []) + items})
+        self._file.save()
+        if self._lines is not None:
+            self._lines.change(json_edits.append_lines(self._lines.text, rows))
+            self._lines.save()
+        return rows
+
+    def set_expectations(self, values: Mapping[int, Any]) -> None:
+        """`values` are by the entry's position."""
+        if self._lines is not None:
+            self._lines.change(json_edits.set_line_expectations(self._lines.text, values))
+            self._lines.save()
+            return
+        rows = [row | {"expectation": values[n]} if n in values else row for n, row in enumerate(self.rows)]
+        self._change(
+            self._format().set_expectations(self._file.text, values), self.document | {"entries": rows}
+        )
+        self._file.save()
+
+    def _format(self) -> Any:
+        if not is_yaml(self._file.path):
+            return json_edits
+        from pixie.datasets import yaml_edits
+
+        return yaml_edits
+
+    def _change(self, edits: Iterable[json_edits.Edit], intended: Row) -> None:
+        file = self._file
+        file.change(edits)
+        self.document = intended
+        if is_yaml(file.path):  # through an anchor, an edit in one place can reach others
+            with suppress(FileFormatError):
+                if plain.same(parse_document(file.text, file.path), intended):
+                    return
+            raise FileFormatError(
+                f"{files.shown(file.path)}: left as it was, because the change would alter other values in it",
+                "Make the change in an editor, or write out the anchors (&) and aliases (*) that it touches.",
+            )
+
+
+class _TextFile:
+    """With its byte-order mark and line endings kept."""
+
+    def __init__(self, path: Path, new_text: str | None) -> None:
+        with files.reading(path):
+            text = path.read_bytes().decode() if new_text is None else new_text
+        self.path = path
+        self.text = text.removeprefix(_BOM)
+        self._mark = _BOM if text.startswith(_BOM) else ""
+        self._has_changed = False
+
+    def change(self, edits: Iterable[json_edits.Edit]) -> None:
+        self.text, self._has_changed = json_edits.applied(self.text, edits), True
+
+    def save(self) -> None:
+        if self._has_changed:
+            files.write_atomically(self.path, self._mark + self.text)
+            for draft in self.path.parent.glob(f".{glob.escape(self.path.name)}.{'[0-9a-f]' * 8}.tmp"):
+                with suppress(OSError):
+                    draft.unlink()  # of a writer that was killed
+
+
+def _path_of(project: Project, name: str) -> Path:
+    has_suffix = name.lower().endswith(DOCUMENT_SUFFIXES)
+    if has_suffix and os.path.isfile(name) and Path(name).name != name:
+        return Path(name).resolve()
+    found = files_named(project, name)
+    if len(found) > 1:
+        raise UsageError(f"{name!r} could be {listing(map(files.shown, found))}", "Give the file's path.")
+    if not found and (
+        _NOT_A_NAME.search(Path(name).stem if has_suffix else name) or _NOT_A_NAME.search(name)
+    ):
+        raise UsageError(
+            f"{name!r} cannot be a dataset's name", "Use a plain name, such as weather or nq-dev."
+        )
+    if not found and has_suffix and (taken := files_named(project, Path(name).stem)):
+        raise UsageError(f"the name {Path(name).stem!r} is taken by {files.shown(taken[0])}", "Use another.")
+    return found[0] if found else project.dataset_dir / (name if has_suffix else f"{name}.json")
+
+
+def _new_text(project: Project, path: Path, header: Row) -> str:
+    document = {"name": path.stem, **header, "entries": []}
+    if (project.workspace / SCHEMA_FILE).exists():
+        document = {"$schema": schema_link(project.workspace, path), **document}
+    if is_yaml(path):
+        return "".join(f"{key}: {plain.dumps(value)}\n" for key, value in document.items())
+    return plain.dumps_indented(document) + "\n"

@@ -1,0 +1,154 @@
+"""The rows of `dataset export`, and entries from them again.
+
+A row has `task`, `expected`, `rubric`, `actual` and `status`, as CARE's exports do. `id` and `entry` hold the rest of
+the entry, and `dataset` the dataset's own keys. No value is there twice, so an edit to a cell always counts.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pixie import files, plain
+from pixie.datasets.documents import parse_json
+from pixie.datasets.models import SPLICE
+from pixie.datasets.reading import Dataset
+from pixie.datasets.tables import JSONL_SUFFIXES, SEPARATORS, Table
+from pixie.errors import FileFormatError, UsageError
+
+Row = dict[str, Any]
+COLUMNS = ("id", "task", "expected", "rubric", "actual", "status", "entry", "dataset")
+_NEEDED = ("task", "expected")
+_JSON_CELLS = "json_cells"
+"""In a CSV row's `entry`: the columns whose cells are JSON, not text."""
+_FORMULA = re.compile(r"'*[=+\-@]")
+_LOST_IN_CSV = re.compile(r"^$|^\s|\s$|[\x00-\x08\x0b-\x1f\ud800-\udfff]")
+
+
+@dataclass
+class Imported:
+    rows: list[Row] = field(default_factory=list)
+    header: Row = field(default_factory=dict)
+
+
+def header_of(dataset: Dataset) -> Row:
+    """The keys that the dataset gives, apart from its name and its entries."""
+    skipped = {"json_schema", "name", "entries", "benchmark"}
+    header = dataset.header.model_dump(by_alias=True, exclude_unset=True, exclude=skipped)
+    if "evaluators" in header:
+        header["evaluators"] = [spec if len(spec) > 1 else spec["use"] for spec in header["evaluators"]]
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in header.items()}
+
+
+def rest_of(row: Row) -> Row:
+    """What an entry has beside its id, task, expected value and rubric."""
+    rest = {key: value for key, value in row.items() if key not in ("id", "input_data")}
+    if rest.get("expectation") is not None:
+        del rest["expectation"]
+    if (metadata := rest.get("eval_metadata")) and metadata.get("rubric"):
+        rest["eval_metadata"] = {key: value for key, value in metadata.items() if key != "rubric"}
+    return {key: value for key, value in rest.items() if value != {} or key != "eval_metadata"}
+
+
+def write_export(path: Path, rows: Iterable[Row]) -> None:
+    suffix = path.suffix.lower()
+    if suffix in JSONL_SUFFIXES:
+        files.write_atomically(path, "".join(plain.dumps(row) + "\n" for row in rows))
+    elif suffix in SEPARATORS:
+        stream = io.StringIO()
+        writer = csv.writer(stream, delimiter=SEPARATORS[suffix])
+        writer.writerows([COLUMNS, *map(_cells, rows)])
+        text = stream.getvalue()
+        files.write_atomically(path, text if text.isascii() else "\ufeff" + text)  # or Excel garbles it
+    else:
+        raise UsageError(f"cannot export to {files.shown(path)}", "End the name in .jsonl, .csv or .tsv.")
+
+
+def is_export(table: Table) -> bool:
+    return table.has(_NEEDED)
+
+
+def read_export(table: Table) -> Imported:
+    found = Imported()
+    for number, written in table.rows(_NEEDED if table.is_text else ()):
+        for column in _NEEDED:
+            table.cell(written, column, number)
+        row = {key.lower(): value for key, value in written.items()}
+        row = _values(row, table, number) if table.is_text else row
+        for key in ("entry", "dataset"):
+            if not isinstance(row.get(key) or {}, dict):
+                row[key] = None  # a column of someone else's that has the same name
+        if row.get("task", "") == "" and row.get("entry") is None:
+            raise FileFormatError(
+                f"{table.place(number)}: the task is empty", "Fill it in, or remove the row."
+            )
+        found.header = (row.get("dataset") or {}) | found.header
+        found.rows.append(_entry(row))
+    return found
+
+
+def rebased(row: Row, source: Row, target: Row) -> Row:
+    """An entry of a dataset with the `source` header, written to mean the same under the `target` header."""
+    row = dict(row)
+    if (shared := source.get("evaluators")) and shared != target.get("evaluators"):
+        own = row.get("evaluators") or [SPLICE]
+        row["evaluators"] = [one for spec in own for one in (shared if spec == SPLICE else [spec])]
+    overridden = {item.get("name") for item in row.get("eval_input", ())}
+    inputs = [item for item in source.get("eval_input", ()) if item not in target.get("eval_input", ())]
+    if inputs := [item for item in inputs if item["name"] not in overridden]:
+        row["eval_input"] = [*inputs, *row.get("eval_input", ())]
+    if stubs := [name for name in source.get("stub", ()) if name not in target.get("stub", ())]:
+        row["stub"] = list(dict.fromkeys([*stubs, *row.get("stub", ())]))
+    return row
+
+
+def _entry(row: Row) -> Row:
+    entry = {"id": row["id"]} if row.get("id") is not None else {}
+    entry |= {"input_data": row.get("task"), **(row.get("entry") or {})}
+    # CARE writes "" where there is no value.
+    if row.get("expected") is not None and (row["expected"] != "" or row.get("entry") is not None):
+        entry["expectation"] = row["expected"]
+    if row.get("rubric"):
+        entry["eval_metadata"] = (entry.get("eval_metadata") or {}) | {"rubric": row["rubric"]}
+    return entry
+
+
+def _cells(row: Row) -> list[str]:
+    as_json = [
+        key
+        for key in ("id", "task", "expected", "rubric")
+        if (row[key] is not None or key == "task")
+        and (not isinstance(row[key], str) or _LOST_IN_CSV.search(row[key]))
+    ]
+    if as_json:
+        row = row | {key: plain.dumps(row[key]) for key in as_json}
+        row["entry"] = row["entry"] | {_JSON_CELLS: as_json}
+    cells = ("" if row[key] is None else plain.as_text(row[key]) for key in COLUMNS)
+    # A spreadsheet would run such a cell as a formula.
+    return ["'" + cell if _FORMULA.match(cell.lstrip()) else cell for cell in cells]
+
+
+def _values(cells: Row, table: Table, number: int) -> Row:
+    row = {
+        key: cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+        for key, cell in cells.items()
+        if cell
+    }
+
+    def parsed(key: str) -> Any:
+        try:
+            return parse_json(row[key], table.path)
+        except FileFormatError:
+            raise FileFormatError(
+                f"{table.place(number)}: the {key!r} cell is not valid JSON",
+                "That cell was exported as JSON. Write text in it inside double quotes.",
+            ) from None
+
+    row |= {key: parsed(key) for key in ("entry", "dataset") if row.get(key, "").startswith("{")}
+    as_json = row["entry"].pop(_JSON_CELLS, ()) if isinstance(row.get("entry"), dict) else ()
+    return row | {key: parsed(key) for key in as_json if key in row}

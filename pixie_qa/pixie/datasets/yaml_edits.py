@@ -1,0 +1,110 @@
+"""Changing a YAML text in one place. Loading and dumping it would restyle all the rest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML, events
+
+from pixie import plain
+from pixie.datasets.json_edits import Edit
+
+# What JSON leaves as it is, but YAML refuses or takes for a line break.
+_NOT_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+@dataclass
+class _Span:
+    start: int
+    end: int
+    column: int
+    scalar: str | None = None
+    is_flow: bool = False
+    parts: list[_Span] = field(default_factory=list)
+    """A list's items, or a mapping's keys and values in turn."""
+
+    def member(self, key: str) -> tuple[_Span, _Span] | None:
+        pairs = zip(self.parts[::2], self.parts[1::2], strict=True)
+        return next((pair for pair in pairs if pair[0].scalar == key), None)
+
+
+def append_items(text: str, document: dict[str, Any], key: str, items: list[Any]) -> list[Edit]:
+    """Add to the top-level list `key`, which is made if the document has none."""
+    root = _outline(text)
+    if (member := root.member(key)) is None:
+        return [_add_member(text, root, key, items)]
+    name, listed = member
+    if listed.is_flow and listed.parts:
+        end = listed.parts[-1].end
+        return [(end, end, ", " + _flow(items)[1:-1])]
+    if root.is_flow:
+        return [(listed.start, listed.end, _flow(items))]
+    if listed.is_flow:
+        block = _add_lines(text, listed.end, _block(items, name.column + 2), name.column)
+        return [(name.end, listed.end, ":"), block]
+    dashes = re.compile(r"^( *)-(?:\s|$)", re.M).search(text, name.end)
+    column = len(dashes[1]) if dashes else name.column
+    return [_add_lines(text, listed.end, _block(items, column), column)]
+
+
+def set_expectations(text: str, values: Mapping[int, Any]) -> Iterator[Edit]:
+    """`values` are by the entry's position."""
+    _, entries = _outline(text).member("entries") or (None, _Span(0, 0, 0))
+    for position, entry in enumerate(entries.parts):
+        if position in values and entry.parts:  # an alias has no place of its own to change
+            if member := entry.member("expectation"):
+                name, old = member
+                yield name.end, len(text[: old.end].rstrip()), f": {_flow(values[position])}"
+            else:
+                yield _add_member(text, entry, "expectation", values[position])
+
+
+def _add_member(text: str, mapping: _Span, key: str, value: Any) -> Edit:
+    end, column = mapping.parts[-1].end, mapping.parts[0].column
+    if mapping.is_flow:
+        return end, end, f", {key}: {_flow(value)}"
+    return _add_lines(text, end, f"{' ' * column}{key}: {_flow(value)}\n", column)
+
+
+def _add_lines(text: str, after: int, lines: str, column: int) -> Edit:
+    """Below the line that `after` is in, and below the comments that are indented under it."""
+    rest_of_line = "" if text[after - 1] == "\n" else r".*\n?"
+    found = re.compile(rf"{rest_of_line}(?: {{{column + 1},}}#.*\n)*").match(text, after)
+    position = found.end() if found else after
+    return position, position, lines if text[position - 1] == "\n" else "\n" + lines
+
+
+def _flow(value: Any) -> str:
+    return _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", plain.dumps(value))
+
+
+def _block(items: list[dict[str, Any]], column: int) -> str:
+    return "".join(
+        f"{' ' * column}{' ' if index else '-'} {key}: {_flow(value)}\n"
+        for item in items
+        for index, (key, value) in enumerate(item.items())
+    )
+
+
+def _outline(text: str) -> _Span:
+    stack = [_Span(0, 0, 0)]
+    for event in YAML(typ="safe", pure=True).parse(text):
+        span = _Span(event.start_mark.index, event.end_mark.index, event.start_mark.column)
+        if isinstance(event, events.CollectionEndEvent):
+            closed = stack.pop()
+            closed.end = span.end if closed.is_flow else closed.parts[-1].end
+        elif isinstance(event, events.NodeEvent):
+            siblings = stack[-1].parts
+            if isinstance(event, events.CollectionStartEvent):
+                span.is_flow = bool(event.flow_style)
+                stack.append(span)
+            elif isinstance(event, events.ScalarEvent):
+                span.scalar = event.value
+                if span.start == span.end and siblings:  # left empty, so it ends with its ":" or "-"
+                    sign = re.compile(r"\s*[:-]?").match(text, siblings[-1].end)
+                    span.start = span.end = sign.end() if sign else span.end
+            siblings.append(span)
+    return stack[0].parts[0]

@@ -1,0 +1,20 @@
+"""A case in a line, as the dataset commands show it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pixie import plain
+from pixie.reports import text
+from pixie.reports.console import COLOURS, Console
+from pixie.results.models import Status
+
+
+def task_text(input_data: Any, width: int) -> str:
+    return text.one_line(
+        " ".join(map(plain.as_text, plain.leaves(input_data))) or plain.dumps(input_data), width
+    )
+
+
+def mark(console: Console, status: Status | None) -> str:
+    return console.style(text.MARKS[status], COLOURS[status]) if status else console.dim("·")

@@ -1,0 +1,61 @@
+"""What `pixie dataset run` shows: a line for each case, then the score."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pixie.reports import text
+from pixie.reports.cases import mark, task_text
+from pixie.reports.console import Console
+from pixie.results.models import EntryResult, Row, Status
+from pixie.results.summary import Summary
+from pixie.runner.run import Observer
+
+_METHODS = {"Contains": "substring", "Rubric": "rubric"}
+
+
+class Checklist(Observer):
+    """Prints cases in the dataset's order, whichever finishes first."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._waiting: dict[int, str] = {}
+        self._next = 0
+
+    def dataset_started(self, metadata: Row) -> None:
+        self.flush()
+
+    def entry_finished(self, entry: EntryResult) -> None:
+        first = entry.trials[0]
+        self._waiting[first.index // len(entry.trials)] = self._lines(entry)
+        while self._next in self._waiting:
+            self._console.line(self._waiting.pop(self._next))
+            self._next += 1
+
+    def flush(self) -> None:
+        """Print the cases that were waiting for one that never finished."""
+        for position in sorted(self._waiting):
+            self._console.line(self._waiting.pop(position))
+        self._next = 0
+
+    def _lines(self, entry: EntryResult) -> str:
+        console, trial = self._console, entry.worst_trial
+        task = task_text(trial.evidence.inputs[0]["value"], max(20, console.width - 5))
+        reasons = (_reason(row) for row in trial.evaluations if row.get("status") == "error")
+        return "\n".join([f"  {mark(console, entry.status)} {task}", *(f"      {line}" for line in reasons)])
+
+
+def score_line(summary: Summary) -> str:
+    counts = summary.counts
+    others: Iterable[Status] = ("pending", "app_error", "mechanical_error")
+    methods = dict.fromkeys(_METHODS.get(name, name) for _, name in summary.tallies)
+    parts = [f"score: {counts['passed']}/{summary.planned} passed"]
+    parts[0] += f" ({text.one_line(' + '.join(methods))})" if methods else ""
+    parts += [text.count_text(status, counts[status]) for status in others if counts[status]]
+    if summary.finished < summary.planned:
+        parts.append(f"{summary.planned - summary.finished:,} not run")
+    return ", ".join(parts)
+
+
+def _reason(row: Row) -> str:
+    return text.one_line(f"{row['error']['type']}: {row['error']['message']}", 300)
