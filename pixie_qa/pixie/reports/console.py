@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 import typer
 
+from pixie.reports.text import cells, cut, safe
 from pixie.results.models import Status
 
 COLOURS: dict[Status, str] = {
@@ -52,6 +53,35 @@ class Console:
         margin = "\n" + " " * (indent + len(label))
         self.line(" " * indent + self.dim(label) + text.replace("\n", margin))
 
+    def paragraph(self, label: str, text: str, indent: int = 4) -> None:
+        """A block of unstyled text. On a terminal its long lines are folded; in a log they stay whole for grep."""
+        if self.is_live:
+            room = max(20, min(self.width, 140) - indent - len(label))
+            text = "\n".join(part for line in text.split("\n") for part in _folded(line, room))
+        self.block(label, text, indent)
+
+    def heading(self, title: str, colour: str) -> None:
+        rule = "─" * max(3, min(self.width, 80) - len(title) - 4)
+        self.line("\n" + self.style(f"── {title} {rule}", colour, bold=True))
+
+    def notes(self, remarks: list[str]) -> None:
+        """Unlike the rest, this takes users' text as it is."""
+        if remarks:
+            self.line()
+        for remark in remarks:
+            self.block("note: ", safe(remark), indent=0)
+
+    def table(self, header: list[str] | None, rows: list[list[str]], indent: int = 0) -> None:
+        """Unstyled cells in columns. On a narrow terminal the widest columns give way."""
+        table = [header, *rows] if header else rows
+        widths = [max(map(cells, column)) for column in zip(*table, strict=True)]
+        while self.is_live and indent + sum(widths) + 2 * (len(widths) - 1) > self.width and max(widths) > 24:
+            widths[widths.index(max(widths))] -= 1
+        lines = [" " * indent + "  ".join(map(_padded, row, widths)).rstrip() for row in table]
+        if header:
+            lines[0] = "\n" + self.style(lines[0], bold=True)
+        self.line("\n".join(lines))
+
     def status(self, text: str) -> None:
         if self.is_live:
             self._write(text, is_status=True)
@@ -62,3 +92,20 @@ class Console:
             self._stream.write(_CLEAR_LINE + text if self._has_status else text)
             self._has_status = is_status
             self._stream.flush()
+
+
+def _padded(cell: str, width: int) -> str:
+    cell = cut(cell, width)
+    return cell + " " * (width - cells(cell))
+
+
+def _folded(line: str, room: int) -> list[str]:
+    if cells(line) <= room:
+        return [line]
+    if cells(line) == len(line):
+        import textwrap
+
+        return textwrap.wrap(line, room, break_on_hyphens=False)
+    from rich.cells import chop_cells
+
+    return chop_cells(line, room)

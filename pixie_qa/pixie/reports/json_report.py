@@ -1,4 +1,4 @@
-"""The `--json` document."""
+"""The `--json` documents. Either one of a run can serve as a baseline."""
 
 from __future__ import annotations
 
@@ -8,27 +8,38 @@ from typing import Any
 from pixie.errors import MechanicalError
 from pixie.instrument import redaction
 from pixie.reports.notes import notes
+from pixie.results import baseline_file
+from pixie.results.baseline import Outcome
 from pixie.results.gate import BROKEN, exit_code
-from pixie.results.models import STATUSES, EntryResult, error_row
+from pixie.results.intervals import Estimate
+from pixie.results.models import STATUSES, EntryResult, Row, error_row
 from pixie.results.stored import StoredRun
 from pixie.results.summary import Summary
+from pixie.results.tallies import is_flaky
 
 
 def run_document(run: StoredRun, summary: Summary) -> dict[str, Any]:
-    return {
-        "test_id": run.test_id,
+    """All that `test --json` prints."""
+    document: Row = _head(summary) | {
         "results_dir": str(run.folder),
-        "exit_code": exit_code(summary),
-        "counts": summary.counts,
-        "not_run": summary.planned - summary.finished,
         "errors": redaction.redact(summary.meta["errors"]),
         "notes": redaction.redact(notes(summary)),
-        "usage": {role: asdict(usage) for role, usage in summary.usage.items()},
-        "datasets": [
-            {"name": metadata["dataset"], "entries": [_entry(entry) for entry in run.entries(index)]}
-            for index, metadata in run.datasets.items()
-        ],
     }
+    document["datasets"] = document.pop("datasets")
+    for dataset, index in zip(document["datasets"], summary.datasets, strict=True):
+        dataset["entries"] = [_full_entry(entry, summary) for entry in run.entries(index)]
+    return document
+
+
+def small_document(run: StoredRun, summary: Summary) -> dict[str, Any]:
+    """For committing: without outputs, reasoning, messages or any path of this machine."""
+    document = _head(summary)
+    document["datasets"] = document.pop("datasets")
+    for dataset, index in zip(document["datasets"], summary.datasets, strict=True):
+        dataset["entries"] = [
+            {"id": entry.id, **baseline_file.outcome_keys(Outcome.of(entry))} for entry in run.entries(index)
+        ]
+    return document
 
 
 def error_document(errors: list[MechanicalError]) -> dict[str, Any]:
@@ -43,12 +54,66 @@ def error_document(errors: list[MechanicalError]) -> dict[str, Any]:
     }
 
 
-def _entry(entry: EntryResult) -> dict[str, Any]:
+def _head(summary: Summary) -> Row:
+    head = baseline_file.to_document(baseline_file.without_entries(summary)) | {
+        "git_commit": summary.meta.get("gitCommit"),
+        "exit_code": exit_code(summary),
+        "counts": summary.counts,
+        "not_run": summary.planned - summary.finished,
+        "pass_rate": _estimate(summary.pass_rate),
+        "evaluators": [
+            {
+                "dataset": dataset,
+                "name": name,
+                "entries": tally.entries,
+                "passed": tally.passed,
+                "mean": _estimate(tally.estimate),
+            }
+            for (dataset, name), tally in sorted(summary.tallies.items())
+        ],
+    }
+    repeats = summary.repeats
+    if repeats.trials > 1:
+        head["repeat"] = repeats.trials
+        head["flaky"] = repeats.flaky.count
+        head["pass_k"] = [
+            {"k": k, "pass_at_k": _estimate(repeats.pass_at(k)), "pass_all_k": _estimate(repeats.pass_all(k))}
+            for k in repeats.shown_ks
+        ]
+    if summary.agreement:
+        head["agreement"] = [
+            {"evaluator": name, "count": found.count, "share": found.share, "kappa": found.kappa}
+            for name, found in sorted(summary.agreement.items())
+        ]
+    if summary.baseline:
+        head["baseline"] = {
+            "test_id": summary.baseline.test_id,
+            "counts": {verdict: hits.count for verdict, hits in summary.verdicts.items()},
+            "gone": [{"dataset": dataset, "id": entry_id} for dataset, entry_id in summary.gone],
+        }
+    return redaction.redact(head)  # type: ignore[no-any-return]
+
+
+def _estimate(estimate: Estimate | None) -> Row | None:
+    # Rounded, since the last digits depend on the order in which entries finished.
+    return None if estimate is None else {key: round(value, 9) for key, value in asdict(estimate).items()}
+
+
+def _full_entry(entry: EntryResult, summary: Summary) -> Row:
     shown = entry.worst_trial
-    return {
+    found = {
         "index": shown.index,
         "id": entry.id,
         "description": entry.description,
-        "status": entry.status,
+        **baseline_file.outcome_keys(Outcome.of(entry)),
         "evaluations": shown.evaluations,
     }
+    if len(entry.trials) > 1:
+        found["flaky"] = is_flaky(entry)
+        found["trial_results"] = [
+            {"index": trial.index, "status": trial.status, "evaluations": trial.evaluations}
+            for trial in entry.trials
+        ]
+    if summary.baseline:
+        found["baseline"] = summary.baseline.verdict(entry)
+    return found

@@ -33,7 +33,7 @@ def notes(summary: Summary) -> list[str]:
         found.append(f"an LLM call failed and the app carried on in {_entries(summary.failed_llm_calls)}")
     if summary.pending.count:
         found.append(f"a grade is pending for {_entries(summary.pending)}: pixie grade {meta['testId']}")
-    if summary.finished < summary.planned or meta["stopped"] == "interrupted":
+    if not summary.is_complete:
         reason = _STOPPED.get(meta["stopped"], "the run did not finish")
         found.append(f"{reason}. To finish it: pixie test --resume {meta['testId']}")
     return found

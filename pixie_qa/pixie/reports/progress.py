@@ -6,10 +6,13 @@ from pathlib import Path
 from time import monotonic
 
 from pixie import files
-from pixie.reports import text
+from pixie.reports import details, text
 from pixie.reports.console import COLOURS, Console
+from pixie.reports.figures import VERDICT_LABELS
+from pixie.results.baseline import Baseline
 from pixie.results.models import EntryResult, Row, TrialResult
 from pixie.results.summary import Summary
+from pixie.results.tallies import is_flaky
 from pixie.runner.run import Observer
 
 _LOG_EVERY_SECONDS = 15.0
@@ -44,11 +47,8 @@ class Progress(Observer):
 
     def entry_finished(self, entry: EntryResult) -> None:
         if self._verbose or entry.status != "passed":
-            lines = [entry_line(self._console, entry)]
-            for trial in entry.trials if self._verbose else ():
-                label = f"trial {trial.trial + 1}  " if len(entry.trials) > 1 else ""
-                lines += [f"      {label}{row_line(self._console, trial, row)}" for row in trial.evaluations]
-            self._console.line("\n".join(lines))
+            show = entry_lines if self._verbose else entry_line
+            self._console.line(show(self._console, entry, self._summary.baseline if self._summary else None))
 
     def poll(self) -> None:
         summary, console = self._summary, self._console
@@ -68,22 +68,27 @@ class Progress(Observer):
             console.line(f"  … {counted} after {seconds:.0f} s")
 
 
-def entry_line(console: Console, entry: EntryResult) -> str:
-    mark = console.style(text.MARKS[entry.status], COLOURS[entry.status])
+def entry_line(console: Console, entry: EntryResult, baseline: Baseline | None = None) -> str:
+    colour = COLOURS[entry.status]
     name = text.one_line(entry.id, 60)
-    title = text.one_line(text.entry_title(entry), max(20, console.width - len(name) - 7))
-    return f"  {mark} {name}  {console.dim(title)}".rstrip()
+    verdict = baseline.verdict(entry) if baseline else None
+    tags = [VERDICT_LABELS[verdict]] if verdict else []
+    tags += ["flaky"] if len(entry.trials) > 1 and is_flaky(entry) else []
+    tag = f" [{', '.join(tags)}]" if tags else ""
+    title = text.one_line(text.entry_title(entry), max(20, console.width - text.cells(name + tag) - 7))
+    tag = tag and (console.dim(tag) if verdict == "known_failure" else console.style(tag, colour))
+    return f"  {console.style(text.MARKS[entry.status], colour)} {name}{tag}  {console.dim(title)}".rstrip()
 
 
 def row_line(console: Console, trial: TrialResult, row: Row) -> str:
-    status = trial.row_status(row)
-    name = text.one_line(row["evaluator"] or "run")
-    if "score" in row:
-        verdict = text.score_text(row["score"], trial.min_score(row))
-        verdict += f" < {text.mark_text(trial.min_score(row))}" if status == "failed" else ""
-        reason = row.get("reasoning", "")
-    elif status == "pending":
-        verdict, reason = "pending", row.get("criteria", "")
-    else:
-        verdict, reason = text.one_line(row["error"]["type"]) + ":", row["error"]["message"]
-    return f"{name} {console.style(verdict, COLOURS[status])} {text.one_line(reason, 600)}".rstrip()
+    name, result, reason = details.verdict(trial, row)
+    return f"{name} {console.style(result, COLOURS[trial.row_status(row)])} {reason}".rstrip()
+
+
+def entry_lines(console: Console, entry: EntryResult, baseline: Baseline | None) -> str:
+    """The entry with every row of every trial."""
+    lines = [entry_line(console, entry, baseline)]
+    for trial in entry.trials:
+        label = f"trial {trial.trial + 1}  " if len(entry.trials) > 1 else ""
+        lines += [f"      {label}{row_line(console, trial, row)}" for row in trial.evaluations]
+    return "\n".join(lines)

@@ -1,143 +1,104 @@
-"""What `pixie test` shows at the end."""
+"""What `pixie test` shows at the end, and `pixie report` later."""
 
 from __future__ import annotations
 
-from datetime import datetime
 from pathlib import Path
 
 from pixie import files
-from pixie.errors import listing
-from pixie.reports import text
+from pixie.reports import details, figures, text
 from pixie.reports.console import COLOURS, Console
 from pixie.reports.notes import notes
-from pixie.reports.progress import entry_line, row_line
-from pixie.results.models import EntryResult, Status
-from pixie.results.summary import ErrorGroup, Summary
+from pixie.reports.progress import entry_line
+from pixie.results.models import Status
+from pixie.results.summary import Summary
 
-_PRINTED_LINES = 20
+_ERROR_TITLES: dict[str, tuple[str, Status]] = {
+    "app": ("App errors", "app_error"),
+    "mechanical": ("Mechanical errors: the test set-up is broken", "mechanical_error"),
+}
+# Code, and text that is there to be pasted, keeps its own lines.
+_VERBATIM = ("detail", "fix", "printed", "differs")
 
 
 def print_report(console: Console, summary: Summary, folder: Path) -> None:
     _print_failures(console, summary)
-    _print_errors(console, summary, "app", "App errors", "app_error")
-    _print_errors(
-        console, summary, "mechanical", "Mechanical errors: the test set-up is broken", "mechanical_error"
+    for kind in _ERROR_TITLES:
+        _print_errors(console, summary, kind)
+    for table in figures.tables(summary):
+        console.table(table.header, table.rows)
+    console.notes(notes(summary))
+    console.line()
+    _print_gates(console, summary)
+    _print_usage(console, summary)
+    _print_totals(console, summary)
+    console.line(
+        console.dim(
+            f"test {text.one_line(summary.meta['testId'])}, results in {text.safe(files.shown(folder))}"
+        )
     )
-    _print_table(console, summary)
-    if remarks := notes(summary):
-        console.line()
-        for remark in remarks:
-            console.block("note: ", text.safe(remark), indent=0)
-    _print_totals(console, summary, folder)
 
 
-def _heading(console: Console, title: str, status: Status) -> None:
-    rule = "─" * max(3, min(console.width, 80) - len(title) - 4)
-    console.line("\n" + console.style(f"── {title} {rule}", COLOURS[status], bold=True))
+def print_details(console: Console, pieces: details.Details) -> None:
+    for label, piece in pieces:
+        if label in _VERBATIM:
+            console.block(f"{label:<10}", console.style(piece, bold=True) if label == "fix" else piece)
+        else:
+            console.paragraph(f"{label:<10}", piece)
 
 
 def _print_failures(console: Console, summary: Summary) -> None:
     if summary.failures:
-        _heading(console, "Quality failures", "failed")
+        console.heading("Quality failures", COLOURS["failed"])
     for entry in sorted(summary.failures, key=lambda entry: (entry.trials[0].dataset, entry.trials[0].index)):
-        _print_failure(console, entry, name_dataset=len(summary.datasets) > 1)
+        console.line("\n" + entry_line(console, entry, summary.baseline))
+        dataset = [("dataset", text.one_line(entry.dataset_name))] if len(summary.datasets) > 1 else []
+        print_details(console, dataset + details.failure_details(entry))
     if more := summary.failure_count - len(summary.failures):
-        console.line(f"\n  … and {more:,} more")
+        console.line(f"\n  … and {more:,} more: pixie view {text.one_line(summary.meta['testId'])}")
 
 
-def _print_failure(console: Console, entry: EntryResult, *, name_dataset: bool) -> None:
-    trial = next(t for t in entry.trials if any(t.row_status(row) == "failed" for row in t.evaluations))
-    failed = [row for row in trial.evaluations if trial.row_status(row) == "failed"]
-    console.line("\n" + entry_line(console, entry))
-    if name_dataset:
-        console.block("dataset   ", text.one_line(entry.dataset_name))
-    for row in failed:
-        console.block("score     ", row_line(console, trial, row))
-    if "expectation" in trial.config:
-        console.block("expected  ", text.shortened(text.value_text(trial.expectation)))
-    for actual in dict.fromkeys(text.value_text(trial.actual(row["evaluator"])) for row in failed):
-        console.block("actual    ", text.shortened(actual))
-    _print_printed(console, trial.evidence.printed)
-
-
-def _print_errors(console: Console, summary: Summary, kind: str, title: str, status: Status) -> None:
+def _print_errors(console: Console, summary: Summary, kind: str) -> None:
+    title, status = _ERROR_TITLES[kind]
     groups, unlisted = summary.errors(kind)
     if groups:
-        _heading(console, title, status)
+        console.heading(title, COLOURS[status])
     for group in groups:
-        _print_error(console, group, status)
+        name, _, message = details.error_headline(group.row).partition(": ")
+        headline = console.style(f"{text.MARKS[status]} {name}:", COLOURS[status])
+        console.line(f"\n  {headline} " + message.replace("\n", "\n    "))
+        print_details(console, details.error_details(group))
     if unlisted:
         console.line(f"\n  … and {unlisted:,} more")
 
 
-def _print_error(console: Console, group: ErrorGroup, status: Status) -> None:
-    error, hits = group.row["error"], group.hits
-    headline = console.style(f"{text.MARKS[status]} {text.one_line(error['type'])}:", COLOURS[status])
-    console.line(f"\n  {headline} " + text.shortened(error["message"]).replace("\n", "\n    "))
-    if group.dataset:
-        console.block("dataset   ", text.one_line(group.dataset))
-    if hits.count:
-        more = f" and {hits.count - 8:,} more" if hits.count > 8 else ""
-        console.block(
-            "entries   " if hits.count > 1 else "entry     ", text.one_line(listing(hits.ids[:8]), 600) + more
-        )
-    if group.row["evaluator"]:
-        console.block("evaluator ", text.one_line(group.row["evaluator"]))
-    if error.get("detail"):
-        console.block("detail    ", text.shortened(error["detail"], 60, 6000))
-    _print_printed(console, group.printed)
-    if error.get("fix"):
-        console.block("fix       ", console.style(text.shortened(error["fix"]), bold=True))
+def _print_gates(console: Console, summary: Summary) -> None:
+    if baseline := figures.baseline_line(summary):
+        console.paragraph("Baseline: ", baseline, indent=0)
+    for label, names in figures.standouts(summary):
+        if label == "flaky":
+            console.paragraph("Flaky: ", names, indent=0)
+        else:
+            console.paragraph(f"{label:<15}", names, indent=2)
+    is_gated = summary.meta["settings"].get("min_pass_rate") is not None
+    if (summary.finished > 1 or is_gated) and (rate := figures.pass_rate_line(summary)):
+        console.paragraph("Pass rate: ", rate, indent=0)
 
 
-def _print_printed(console: Console, printed: str) -> None:
-    if lines := text.safe(printed).strip("\n").splitlines():
-        earlier = [f"… {len(lines) - _PRINTED_LINES:,} earlier lines"] if len(lines) > _PRINTED_LINES else []
-        console.block("printed   ", "\n".join(earlier + [line[:300] for line in lines[-_PRINTED_LINES:]]))
-
-
-def _print_table(console: Console, summary: Summary) -> None:
-    rows = [
-        [
-            text.one_line(dataset, 30),
-            text.one_line(name, 40),
-            "–" if tally.mean is None else text.score_text(tally.mean),
-            f"{tally.passed:,}",
-            f"{tally.scored:,} of {tally.entries:,} scored",
-        ]
-        for (dataset, name), tally in summary.tallies.items()
-    ]
-    if not rows:
-        return
-    first = 0 if len(summary.datasets) > 1 else 1
-    table = [row[first:] for row in (["Dataset", "Evaluator", "Mean", "Passed", "Coverage"], *rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    header, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
-    console.line("\n".join(["", console.style(header, bold=True), *body]))
-
-
-def _print_totals(console: Console, summary: Summary, folder: Path) -> None:
-    meta = summary.meta
-    console.line()
+def _print_usage(console: Console, summary: Summary) -> None:
     usage = summary.usage
     for role, label in (("app", "LLM, app:    "), ("judge", "LLM, judges: ")):
         if role in usage:
             console.block(label, text.usage_text(usage[role]), indent=0)
     if not usage:
         console.block("LLM: ", "0 calls (0 live, 0 replayed)", indent=0)
+
+
+def _print_totals(console: Console, summary: Summary) -> None:
     parts = [
         console.style(text.count_text(s, n), COLOURS[s], bold=True) for s, n in summary.counts.items() if n
     ]
-    if meta["errors"]:
-        outside = f"{text.counted(len(meta['errors']), 'mechanical error')} outside entries"
-        parts.append(console.style(outside, COLOURS["mechanical_error"], bold=True))
-    if summary.finished < summary.planned:
-        parts.append(f"{summary.planned - summary.finished:,} not run")
-    took = ""
-    if meta["endedAt"]:
-        elapsed = datetime.fromisoformat(meta["endedAt"]) - datetime.fromisoformat(meta["startedAt"])
-        took = f" in {elapsed.total_seconds():.2f} s"
-    console.line(", ".join(parts) + took)
-    console.line(
-        console.dim(f"test {text.one_line(meta['testId'])}, results in {text.safe(files.shown(folder))}")
-    )
+    parts += [console.style(part, "yellow", bold=True) for part in figures.shortfalls(summary)]
+    line = ", ".join(parts) + ("" if summary.seconds is None else f" in {summary.seconds:.2f} s")
+    if tolerance := figures.tolerance(summary):
+        line += "; " + console.style(tolerance, "green")
+    console.line(line)

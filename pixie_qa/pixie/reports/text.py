@@ -9,7 +9,9 @@ from typing import Any
 from pixie import plain
 from pixie.instrument import redaction
 from pixie.llm.usage import Usage
+from pixie.results.intervals import Estimate
 from pixie.results.models import EntryResult, Status
+from pixie.results.tallies import Hits
 
 MARKS: dict[Status, str] = {
     "passed": "✓",
@@ -22,6 +24,9 @@ _NOUNS: dict[Status, str] = {"app_error": "app error", "mechanical_error": "mech
 # Control characters, those that reorder text, surrogates, and the non-characters that XML refuses.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
+# Any character but Latin letters and our own marks may take two columns or none.
+_MAYBE_WIDE = re.compile(r"[^\x00-\u02ff–…→✓✗⚠]")
+
 
 def safe(text: object) -> str:
     """Users' text without secrets, and with what a terminal would obey spelled out."""
@@ -31,7 +36,26 @@ def safe(text: object) -> str:
 
 def one_line(text: object, width: int = 100) -> str:
     line = " ".join(safe(str(text)[: 20 * width + 4000]).split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+    return cut(line, width)
+
+
+def cells(text: str) -> int:
+    """How many columns of a terminal it takes."""
+    if not _MAYBE_WIDE.search(text):
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def cut(line: str, width: int) -> str:
+    if cells(line) <= width:
+        return line
+    if not _MAYBE_WIDE.search(line):
+        return line[: width - 1] + "…"
+    from rich.cells import set_cell_size
+
+    return set_cell_size(line, width - 1).rstrip() + "…"
 
 
 def shortened(text: str, lines: int = 12, characters: int = 1500) -> str:
@@ -61,6 +85,47 @@ def score_text(score: float, min_score: float | None = None) -> str:
 
 def mark_text(min_score: float) -> str:
     return f"{min_score:.2f}" if round(min_score, 2) == min_score else repr(min_score)
+
+
+def interval_text(estimate: Estimate | None) -> str:
+    """Rounded outward, so that it never looks narrower than it is."""
+    if estimate is None:
+        return "–"
+    decimals = 3 if estimate.high - estimate.low < 0.05 else 2
+    low, high = _outward(estimate, 10**decimals)
+    return f"{low:.{decimals}f}–{high:.{decimals}f}"
+
+
+def percent_text(share: float) -> str:
+    """Only none is 0% and only all is 100%."""
+    decimals = next((d for d in range(6) if 0 < round(share * 100, d) < 100), 0)
+    return f"{share:.{decimals}%}"
+
+
+def rate_text(estimate: Estimate, label: str = "") -> str:
+    decimals = 1 if estimate.high - estimate.low < 0.05 else 0
+    low, high = _outward(estimate, 100 * 10**decimals)
+    value = (
+        f"{estimate.value:.1%}"
+        if decimals and 0.001 < estimate.value < 0.999
+        else percent_text(estimate.value)
+    )
+    return f"{value} ({label}{low * 100:.{decimals}f}–{high:.{decimals}%})"
+
+
+def _outward(estimate: Estimate, steps: int) -> tuple[float, float]:
+    return math.floor(estimate.low * steps) / steps, math.ceil(estimate.high * steps) / steps
+
+
+def seconds_text(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    return f"{seconds:,.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
+
+
+def hits_text(hits: Hits, most: int = 8) -> str:
+    more = f" and {hits.count - most:,} more" if hits.count > most else ""
+    return ", ".join(one_line(name, 80) for name in hits.ids[:most]) + more
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

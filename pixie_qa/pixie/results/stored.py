@@ -5,14 +5,25 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pixie import files
 from pixie.errors import FileFormatError, UsageError, did_you_mean
 from pixie.results.entry_files import read_trial
 from pixie.results.models import FORMAT_VERSION, EntryResult, Row, TrialResult
 from pixie.results.store import DATASET_META, META
+
+_RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]+")
+_META_KEYS = {
+    "testId": str,
+    "startedAt": str,
+    "endedAt": str | None,
+    "planned": int,
+    "settings": dict,
+    "errors": list,
+}
 
 
 @dataclass
@@ -21,6 +32,7 @@ class StoredRun:
     meta: Row
     datasets: dict[int, Row]
     """Each dataset's metadata.json, by the number of its folder."""
+    _kept: dict[int, list[EntryResult]] | None = field(default=None, repr=False, compare=False)
 
     @property
     def test_id(self) -> str:
@@ -29,14 +41,24 @@ class StoredRun:
     def trial_folder(self, dataset: int, index: int) -> Path:
         return self.folder / f"dataset-{dataset}" / f"entry-{index}"
 
+    def trial_numbers(self, dataset: int) -> list[int]:
+        return _numbered(self.folder / f"dataset-{dataset}", "entry")
+
     def trials(self, dataset: int) -> Iterator[TrialResult]:
-        for index in _numbered(self.folder / f"dataset-{dataset}", "entry"):
+        for index in self.trial_numbers(dataset):
             yield read_trial(self.trial_folder(dataset, index), dataset, index)
+
+    def keep_entries(self) -> None:
+        """Read the entries once, for several reports that should be quick and agree. Evidence stays on disk."""
+        self._kept = {index: list(self.entries(index)) for index in self.datasets}
 
     def entries(self, dataset: int | None = None) -> Iterator[EntryResult]:
         """Of one dataset or of all. An entry that lacks some of its trials has not finished, and is left out."""
         repeat = self.meta["settings"].get("repeat", 1)
         for index in self.datasets if dataset is None else (dataset,):
+            if self._kept is not None:
+                yield from self._kept[index]
+                continue
             waiting: dict[str, list[TrialResult]] = {}
             for trial in self.trials(index):
                 trials = waiting.setdefault(trial.id, [])
@@ -44,6 +66,11 @@ class StoredRun:
                 if len(trials) == repeat:
                     del waiting[trial.id]
                     yield EntryResult(self.datasets[index]["dataset"], sorted(trials, key=lambda t: t.trial))
+
+
+def is_complete(meta: Row, finished: int) -> bool:
+    """Whether a run came to its end with all of its entries."""
+    return bool(meta["endedAt"]) and finished >= meta["planned"] and meta.get("stopped") != "interrupted"
 
 
 def read_run(folder: Path) -> StoredRun:
@@ -55,27 +82,41 @@ def read_run(folder: Path) -> StoredRun:
             "Upgrade pixie." if version else "Another tool wrote this run. Run `pixie test` again.",
         )
     paths = {index: folder / f"dataset-{index}" / DATASET_META for index in _numbered(folder, "dataset")}
-    return StoredRun(
-        folder, meta, {index: files.read_json(path) for index, path in paths.items() if path.exists()}
-    )
+    datasets = {
+        index: _checked(files.read_json(path), {"dataset": str}, path)
+        for index, path in paths.items()
+        if path.exists()
+    }
+    return StoredRun(folder, _checked(meta, _META_KEYS, folder / META), datasets)
+
+
+def _checked(document: Any, keys: dict[str, Any], path: Path) -> Row:
+    for key, kind in keys.items():
+        if not isinstance(document, dict) or key not in document or not isinstance(document[key], kind):
+            raise FileFormatError(
+                f'{files.shown(path)}: has no usable "{key}"', "Restore the file, or run again."
+            )
+    return document  # type: ignore[no-any-return]
 
 
 def run_folders(results_dir: Path) -> list[Path]:
     """The stored runs, oldest first."""
-    folders = [path.parent for path in results_dir.glob(f"*/{META}") if not path.parent.name.startswith(".")]
     per_second: dict[str, list[Path]] = {}
-    for folder in sorted(folders):
-        per_second.setdefault(folder.name[:15], []).append(folder)
+    for folder in sorted(path.parent for path in results_dir.glob(f"*/{META}")):
+        if _RUN_ID.fullmatch(folder.name):
+            per_second.setdefault(folder.name[:15], []).append(folder)
+        elif not folder.name.startswith(".") and (started := _started_at(folder)):  # it was renamed
+            per_second.setdefault(re.sub("[-:]", "", started).replace("T", "-")[:15], []).append(folder)
     # An id has the time to the second, so only runs of the same second need their files read.
     return [
         folder
-        for same in per_second.values()
+        for _, same in sorted(per_second.items())
         for folder in (sorted(same, key=_started_at) if len(same) > 1 else same)
     ]
 
 
 def find_run(results_dir: Path, name: str) -> StoredRun:
-    """A run by its id, its path or `latest`."""
+    """A run by its id, its path, `latest`, or `previous` for the one before that."""
     for folder in (results_dir / name, Path(name)):
         if (folder / META).is_file():
             return read_run(folder.resolve())
@@ -84,8 +125,13 @@ def find_run(results_dir: Path, name: str) -> StoredRun:
         raise UsageError(f"no runs are stored in {files.shown(results_dir)}", "Run `pixie test` first.")
     if name == "latest":
         return read_run(folders[-1])
+    if name == "previous":
+        if len(folders) < 2:
+            raise UsageError("only one run is stored, so there is no previous one", "Run `pixie test` again.")
+        return read_run(folders[-2])
     raise UsageError(
-        f"no run is named {name!r}", did_you_mean(name, ["latest", *(f.name for f in folders[-9:])])
+        f"no run is named {name!r}",
+        did_you_mean(name, ["latest", "previous", *(f.name for f in folders[-9:])]),
     )
 
 

@@ -4,42 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from pixie.llm.usage import Usage
+from pixie.results.intervals import Estimate, estimate_share
 from pixie.results.models import STATUSES, EntryResult, Row, TrialResult
+from pixie.results.stored import StoredRun, is_complete
+from pixie.results.tallies import MAX_EXAMPLES, Agreement, Hits, Repeats, Tally
 
 if TYPE_CHECKING:
-    from pixie.results.stored import StoredRun
+    from pixie.results.baseline import Baseline, BaselineCheck, Key, Verdict
 
-MAX_EXAMPLES = 20
-
-
-@dataclass(slots=True)
-class Tally:
-    """One evaluator over one dataset. The unit is the entry."""
-
-    entries: int = 0
-    scored: int = 0
-    passed: int = 0
-    total: float = 0.0
-
-    @property
-    def mean(self) -> float | None:
-        return self.total / self.scored if self.scored else None
-
-
-@dataclass(slots=True)
-class Hits:
-    """How many entries something happened to, and the first of their ids."""
-
-    count: int = 0
-    ids: list[str] = field(default_factory=list)
-
-    def add(self, entry_id: str) -> None:
-        self.count += 1
-        if len(self.ids) < MAX_EXAMPLES:
-            self.ids.append(entry_id)
+__all__ = ["MAX_EXAMPLES", "ErrorGroup", "Hits", "Summary", "Tally"]
 
 
 @dataclass(slots=True)
@@ -53,15 +30,21 @@ class ErrorGroup:
 
 
 class Summary:
-    def __init__(self, meta: Row, datasets: dict[int, Row]) -> None:
+    def __init__(self, meta: Row, datasets: dict[int, Row], baseline: Baseline | None = None) -> None:
         """`meta` and `datasets` are the run's meta.json and metadata.json files, which may still change."""
         self.meta = meta
         self.datasets = datasets
+        self.baseline = baseline
+        self._check: BaselineCheck | None = baseline.check() if baseline else None
         self.counts = dict.fromkeys(STATUSES, 0)
         self.tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
         self.failures: list[EntryResult] = []
-        """The first entries with a score below its mark."""
+        """The first entries with a score below its mark, other than those that the baseline tolerates."""
         self.failure_count = 0
+        self.repeats = Repeats(meta["settings"].get("repeat", 1))
+        self.agreement: dict[str, Agreement] = defaultdict(Agreement)
+        """By judge, for those with grades given over their scores."""
+        self.app_seconds = 0.0
         self.pending = Hits()
         self.failed_llm_calls = Hits()
         """Entries that were scored although one of the app's LLM calls failed."""
@@ -74,7 +57,9 @@ class Summary:
 
     @classmethod
     def of(cls, run: StoredRun) -> Summary:
-        summary = cls(run.meta, run.datasets)
+        from pixie.results.baseline import saved_baseline
+
+        summary = cls(run.meta, run.datasets, saved_baseline(run))
         for entry in run.entries():
             summary.add(entry)
         return summary
@@ -86,6 +71,35 @@ class Summary:
     @property
     def planned(self) -> int:
         return int(self.meta["planned"])
+
+    @property
+    def is_complete(self) -> bool:
+        return is_complete(self.meta, self.finished)
+
+    @property
+    def seconds(self) -> float | None:
+        """Since it started, or since it was last resumed."""
+        meta = self.meta
+        if not meta["endedAt"]:
+            return None
+        started = datetime.fromisoformat(meta.get("resumedAt") or meta["startedAt"])
+        return (datetime.fromisoformat(meta["endedAt"]) - started).total_seconds()
+
+    @property
+    def pass_rate(self) -> Estimate | None:
+        """Over the entries that have an outcome: a pending grade or a mechanical error says nothing of the app."""
+        counts = self.counts
+        return estimate_share(counts["passed"], counts["passed"] + counts["failed"] + counts["app_error"])
+
+    @property
+    def gone(self) -> list[Key]:
+        """The baseline's entries that this run should have had, and lacks."""
+        return self._check.gone(self.meta, self.datasets) if self._check and self.is_complete else []
+
+    @property
+    def verdicts(self) -> dict[Verdict, Hits]:
+        """The entries that stand out against the baseline. Empty without one."""
+        return self._check.verdicts(self.gone) if self._check else {}
 
     @property
     def usage(self) -> dict[str, Usage]:
@@ -106,18 +120,40 @@ class Summary:
 
     def add(self, entry: EntryResult) -> None:
         self.counts[entry.status] += 1
-        unpassed = set() if entry.status == "passed" else self._add_unpassed(entry)
+        is_known = self._check is not None and self._check.add(entry) == "known_failure"
+        unpassed = () if entry.status == "passed" else self._add_unpassed(entry, is_known)
         scores = entry.scores()
         for name in entry.trials[0].min_scores | scores:
             tally = self.tallies[entry.dataset_name, name]
             tally.entries += 1
-            if name in scores:
+            if (score := scores.get(name)) is not None:
                 tally.scored += 1
                 tally.passed += name not in unpassed
-                tally.total += scores[name]
+                tally.total += score
+                tally.squares += score * score
+        if len(entry.trials) > 1:
+            self.repeats.add(entry)
+        self.add_usage(entry)
+        for trial in entry.trials:
+            for row in trial.evaluations:
+                if "judge" in row:
+                    self._add_grade(trial, row)
         self._add_notes(entry)
 
-    def _add_unpassed(self, entry: EntryResult) -> set[str]:
+    def add_usage(self, entry: EntryResult) -> None:
+        for trial in entry.trials:
+            self.app_seconds += trial.config.get("durationMs", 0) / 1000
+            if "usage" in trial.config:
+                for role, usage in trial.config["usage"].items():
+                    self._usage[role].add(usage)
+
+    def _add_grade(self, trial: TrialResult, row: Row) -> None:
+        judged = row["judge"].get("score") if isinstance(row["judge"], dict) else None
+        if isinstance(judged, int | float) and "score" in row:
+            mark = trial.min_score(row)
+            self.agreement[row["evaluator"]].add(judged >= mark, row["score"] >= mark)
+
+    def _add_unpassed(self, entry: EntryResult, is_known: bool) -> set[str]:
         """Returns the evaluators that did not pass in every trial."""
         unpassed: set[str] = set()
         statuses: set[str] = set()
@@ -127,7 +163,7 @@ class Summary:
                 statuses.add(status := trial.row_status(row))
                 if status != "passed":
                     unpassed.update(trial.min_scores if row["evaluator"] is None else (row["evaluator"],))
-                if status.endswith("error"):
+                if status.endswith("error") and not is_known:
                     error = row["error"]
                     cause = (
                         entry.dataset_name,
@@ -140,7 +176,7 @@ class Summary:
             self._add_error(key, entry, trial, row)
         if "pending" in statuses:
             self.pending.add(entry.id)
-        if "failed" in statuses:
+        if "failed" in statuses and not is_known:
             self.failure_count += 1
             if len(self.failures) < MAX_EXAMPLES:
                 self.failures.append(entry)
@@ -162,8 +198,6 @@ class Summary:
         for trial in entry.trials:
             config = trial.config
             if "usage" in config:
-                for role, usage in config["usage"].items():
-                    self._usage[role].add(usage)
                 failed_calls += config["usage"].get("app", {}).get("failed", 0)
             if "unreadInputs" in config:
                 unread.update(config["unreadInputs"])

@@ -1,0 +1,43 @@
+"""`pixie compare`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pixie.cli import output
+from pixie.project import load_project
+from pixie.reports import comparing
+from pixie.reports.console import Console
+from pixie.reports.exports import write_report
+from pixie.results.baseline import load_baseline
+from pixie.results.comparison import compare
+
+Option = typer.Option
+_RUN = "a run's id or path, latest, previous, or a file from `pixie report --json`."
+
+
+def command(
+    base: Annotated[str, typer.Argument(help=f"Before the change: {_RUN}")] = "previous",
+    new: Annotated[str, typer.Argument(help=f"After it: {_RUN}")] = "latest",
+    verbose: Annotated[bool, Option("--verbose", "-v", help="List every entry that changed.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False,
+    markdown: Annotated[Path | None, Option(help="Write Markdown to this file.")] = None,
+    html: Annotated[Path | None, Option(help="Write a page with both runs side by side.")] = None,
+) -> None:
+    """Tell whether a run is worse than another. Exits 1 on a significant drop, 3 if it cannot tell."""
+    results_dir = load_project().results_dir
+    before, after = load_baseline(results_dir, base), load_baseline(results_dir, new)
+    comparison = compare(before, after)
+    if as_json:
+        output.print_json(comparing.comparison_document(comparison))
+    else:
+        comparing.print_comparison(Console(sys.stdout), comparison, verbose=verbose)
+    if markdown:
+        write_report(markdown, comparing.comparison_markdown(comparison))
+    if html:
+        from pixie.reports.html import write_comparison_page
+
+        write_comparison_page(comparison, before.run, after.run, html)
+    raise typer.Exit(comparison.exit_code)

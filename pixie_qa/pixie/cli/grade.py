@@ -1,0 +1,104 @@
+"""`pixie grade`"""
+
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+
+from pixie.cli import output
+from pixie.errors import UsageError
+from pixie.project import load_project
+from pixie.reports import text
+from pixie.reports.console import Console
+from pixie.reports.progress import row_line
+from pixie.results.grading import Target, gradable, record_grade
+from pixie.results.models import Row, TrialResult
+from pixie.results.stored import StoredRun, find_run
+
+Option = typer.Option
+
+
+def command(
+    name: Annotated[str, typer.Argument(metavar="RUN", help="A run's id or path, or latest.")] = "latest",
+    entry: Annotated[str | None, Option(help="The entry's id.")] = None,
+    evaluator: Annotated[str | None, Option(help="The evaluator's name.")] = None,
+    score: Annotated[float | None, Option(help="From 0 to 1. Without it, nothing is recorded.")] = None,
+    reasoning: Annotated[str | None, Option(help="Why it gets that score.")] = None,
+    dataset: Annotated[str | None, Option(help="The dataset, if several have that id.")] = None,
+    trial: Annotated[int | None, Option(help="The trial, from 1, of a run with --repeat.")] = None,
+    judged: Annotated[
+        bool, Option("--judged", help="List scored rows, without their scores, to check a judge.")
+    ] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False,
+) -> None:
+    """List the grades that are pending, with their evidence, or record one."""
+    run = find_run(load_project().results_dir, name)
+    target, console = Target(dataset, entry, evaluator, trial), Console(sys.stdout)
+    if score is None and reasoning is None:
+        items = [_item(run, *found) for found in gradable(run, target, judged=judged)]
+        if as_json:
+            output.print_json({"test_id": run.test_id, "pending": items})
+        else:
+            _print_items(console, items)
+        return
+    needed = {"--entry": entry, "--evaluator": evaluator, "--score": score, "--reasoning": reasoning}
+    if score is None or reasoning is None or None in needed.values():
+        missing = " and ".join(flag for flag, value in needed.items() if value is None)
+        raise UsageError(f"a grade needs {missing}", "Give --entry, --evaluator, --score and --reasoning.")
+    graded, row = record_grade(run, target, score, reasoning)
+    if as_json:
+        output.print_json({**_place(run, graded), "status": graded.status, "evaluations": graded.evaluations})
+    else:
+        judge = f" (the judge gave {text.score_text(row['judge']['score'])})" if "judge" in row else ""
+        console.line(f"{text.one_line(graded.id)}: {row_line(console, graded, row)}{judge}")
+
+
+def _place(run: StoredRun, trial: TrialResult) -> Row:
+    return {"dataset": run.datasets[trial.dataset]["dataset"], "entry": trial.id, "trial": trial.trial + 1}
+
+
+def _item(run: StoredRun, trial: TrialResult, row: Row) -> Row:
+    place, evidence = _place(run, trial), trial.evidence
+    flags = {
+        "dataset": place["dataset"] if len(run.datasets) > 1 else None,
+        "entry": trial.id,
+        "trial": place["trial"] if run.meta["settings"].get("repeat", 1) > 1 else None,
+        "evaluator": row["evaluator"],
+    }
+    words = [word for flag, value in flags.items() if value is not None for word in (f"--{flag}", str(value))]
+    is_elsewhere = run.folder.name != run.test_id
+    return {
+        **place,
+        "evaluator": row["evaluator"],
+        "criteria": row.get("criteria"),
+        "min_score": trial.min_score(row),
+        "description": trial.config.get("description"),
+        "eval_input": evidence.inputs,
+        "eval_output": evidence.outputs,
+        **({"expectation": trial.expectation} if "expectation" in trial.config else {}),
+        "eval_metadata": trial.config.get("evalMetadata", {}),
+        "folder": str(run.trial_folder(trial.dataset, trial.index)),
+        "command": shlex.join(["pixie", "grade", str(run.folder) if is_elsewhere else run.test_id, *words]),
+    }
+
+
+def _print_items(console: Console, items: list[Row]) -> None:
+    for item in items:
+        title = f"{console.style('?', 'cyan')} {text.one_line(item['entry'])}"
+        console.line(f"{title}  {console.style(text.one_line(item['evaluator']), bold=True)}")
+        pieces = [
+            ("about", item["description"]),
+            ("criteria", item["criteria"]),
+            *(("input", f"{row['name']}: {text.value_text(row['value'])}") for row in item["eval_input"]),
+            *(("output", f"{row['name']}: {text.value_text(row['value'])}") for row in item["eval_output"]),
+            ("expected", "expectation" in item and text.value_text(item["expectation"])),
+            ("metadata", item["eval_metadata"] and text.value_text(item["eval_metadata"])),
+            ("passes at", text.mark_text(item["min_score"])),
+        ]
+        for label, piece in pieces:
+            if piece:
+                console.paragraph(f"{label:<10}", text.shortened(str(piece), 80, 8000))
+        console.block("to grade  ", f"{text.safe(item['command'])} --score SCORE --reasoning TEXT")
+        console.line()
+    console.line(f"{text.counted(len(items), 'grade')} to give" if items else "Nothing is pending.")

@@ -1,0 +1,71 @@
+"""`pixie report`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pixie.cli import output
+from pixie.errors import UsageError
+from pixie.project import load_project
+from pixie.reports import json_report, text
+from pixie.reports.console import Console
+from pixie.reports.exports import write_reports
+from pixie.reports.progress import entry_lines
+from pixie.reports.terminal import print_report
+from pixie.results import baseline_file
+from pixie.results.baseline import load_baseline, saved_baseline
+from pixie.results.gate import exit_code
+from pixie.results.stored import find_run
+from pixie.results.summary import Summary
+
+Option = typer.Option
+
+
+def command(
+    name: Annotated[str, typer.Argument(metavar="RUN", help="A run's id or path, or latest.")] = "latest",
+    verbose: Annotated[
+        bool, Option("--verbose", "-v", help="Show each entry's scores and reasoning.")
+    ] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Print a small JSON document, fit to commit as a baseline.")
+    ] = False,
+    full: Annotated[
+        bool, Option("--full", help="With --json: add reasoning and errors, as `test --json` does.")
+    ] = False,
+    junit: Annotated[Path | None, Option(help="Write JUnit XML to this file.")] = None,
+    markdown: Annotated[Path | None, Option(help="Write Markdown to this file.")] = None,
+    html: Annotated[Path | None, Option(help="Write the HTML report to this file.")] = None,
+    baseline: Annotated[str | None, Option(help="Hold the run against this run or baseline file.")] = None,
+    allow_pending: Annotated[
+        bool, Option("--allow-pending", help="Exit 0 when only grades are missing.")
+    ] = False,
+) -> None:
+    """Report on a stored run as it stands now, and exit as that run would."""
+    if full and not as_json:
+        raise UsageError("--full goes with --json", "Add --json, or use -v.")
+    results_dir = load_project().results_dir
+    run = find_run(results_dir, name)
+    if allow_pending:
+        run.meta["settings"]["allow_pending"] = True
+    if as_json or junit or html or verbose:
+        run.keep_entries()
+    summary = Summary(
+        run.meta, run.datasets, load_baseline(results_dir, baseline) if baseline else saved_baseline(run)
+    )
+    for entry in run.entries():
+        summary.add(entry)
+    if full:
+        output.print_json(json_report.run_document(run, summary))
+    elif as_json:
+        Console(sys.stdout).line(baseline_file.dumps(json_report.small_document(run, summary)).rstrip())
+    else:
+        console = Console(sys.stdout)
+        for index, metadata in run.datasets.items() if verbose else ():
+            console.line("\n" + console.style(text.one_line(metadata["dataset"]), bold=True))
+            for entry in run.entries(index):
+                console.line(entry_lines(console, entry, summary.baseline))
+        print_report(console, summary, run.folder)
+    write_reports(run, summary, junit=junit, markdown=markdown, html=html)
+    raise typer.Exit(exit_code(summary))

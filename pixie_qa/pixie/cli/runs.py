@@ -1,0 +1,85 @@
+"""`pixie runs`"""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pixie import files
+from pixie.cli import output
+from pixie.errors import FileFormatError
+from pixie.project import load_project
+from pixie.reports import text
+from pixie.reports.console import Console
+from pixie.results import history, run_lock
+from pixie.results.models import Row
+from pixie.results.stored import is_complete, read_run, run_folders
+
+Option = typer.Option
+
+
+def command(
+    keep: Annotated[int | None, Option(min=0, metavar="N", help="Delete all but the newest N runs.")] = None,
+    limit: Annotated[
+        int | None, Option(min=1, help="List at most this many. Default: 20, or all with --json.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False,
+) -> None:
+    """List the stored runs, newest first."""
+    results_dir = load_project().results_dir
+    deleted = [] if keep is None else list(history.delete_older(results_dir, keep))
+    folders = run_folders(results_dir)[::-1]
+    runs = [_describe(folder) for folder in folders[: limit or (None if as_json else 20)]]
+    if as_json:
+        output.print_json({"runs": runs, "deleted": deleted})
+        return
+    console = Console(sys.stdout)
+    if keep is not None:
+        console.line(f"Deleted {text.counted(len(deleted), 'run')}.")
+    if runs:
+        console.table(["Run", "Started", "Commit", "Datasets", "Outcome"], list(map(_row, runs)))
+    else:
+        console.line(f"No runs are stored in {text.safe(files.shown(results_dir))}.")
+    if len(runs) < len(folders):
+        console.line(console.dim(f"… and {len(folders) - len(runs):,} older, which --limit shows"))
+
+
+def _describe(folder: Path) -> Row:
+    found = {"test_id": folder.name, "results_dir": str(folder)}
+    try:
+        run = read_run(folder)
+        counts = history.current_counts(run)
+    except FileFormatError as error:
+        return found | {"state": "unreadable", "problem": error.message}
+    meta = run.meta
+    state = "finished" if is_complete(meta, sum(counts.values())) else "unfinished"
+    return found | {
+        "state": "running" if not meta["endedAt"] and run_lock.is_running(folder) else state,
+        "started_at": meta["startedAt"],
+        "ended_at": meta["endedAt"],
+        "git_commit": meta.get("gitCommit"),
+        "command": meta.get("command"),
+        "datasets": [metadata["dataset"] for metadata in run.datasets.values()],
+        "filtered": bool(meta.get("filtered")),
+        "planned": meta["planned"],
+        "counts": counts,
+        "run_errors": len(meta["errors"]),
+    }
+
+
+def _row(run: Row) -> list[str]:
+    name = text.one_line(run["test_id"], 40)
+    if "problem" in run:
+        return [name, "", "", "", "unreadable: `pixie report` says why"]
+    outcome = [text.count_text(status, count) for status, count in run["counts"].items() if count]
+    outcome += [text.counted(run["run_errors"], "set-up error")] if run["run_errors"] else []
+    remarks = [run["state"]] * (run["state"] != "finished") + ["filtered"] * run["filtered"]
+    return [
+        name,
+        f"{datetime.fromisoformat(run['started_at']).astimezone():%b %d %H:%M}",
+        text.one_line(run["git_commit"] or "–")[:7],
+        text.one_line(", ".join(run["datasets"]), 30),
+        (", ".join(outcome) + (f" ({', '.join(remarks)})" if remarks else "")).strip(),
+    ]

@@ -1,0 +1,187 @@
+"""A comparison of two runs, for the terminal, as Markdown and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from pixie.instrument import redaction
+from pixie.reports import markdown, text
+from pixie.reports.console import Console
+from pixie.reports.figures import Table
+from pixie.results.baseline import Outcome
+from pixie.results.comparison import Comparison, EntryChange, Finding, Shift, Side
+
+LISTS = {
+    "regressed": ("Regressed", "red"),
+    "improved": ("Improved", "green"),
+    "lower": ("Scored lower", "yellow"),
+    "higher": ("Scored higher", "cyan"),
+    "appeared": ("Appeared", "blue"),
+    "gone": ("Gone", "magenta"),
+}
+_FINDINGS: dict[Finding, str] = {"worse": "worse", "better": "better", "too_few": "too few", "no_change": ""}
+_COLOURS = ("green", "red", "yellow", "cyan")
+_MARKS = ("✅", "❌", "⚠️", "❔")
+_LISTED = 10
+
+
+def conclusion_text(comparison: Comparison) -> str:
+    """One sentence, which holds evaluators' names."""
+    conclusion = comparison.conclusion
+    names = text.one_line(", ".join(e.name for e in comparison.evaluators if e.finding == conclusion), 200)
+    return {
+        "broken": "These runs cannot be compared",
+        "worse": f"Significantly worse: {names}",
+        "too_few": f"Cannot tell: {names or 'an entry'} dropped, but a drop can be significant only over "
+        f"{comparison.pairs_needed} or more shared entries",
+        "pending": "Cannot tell yet: grades are pending",
+        "better": f"Significantly better: {names}",
+        "no_change": "No significant change",
+    }[conclusion]
+
+
+def p_text(p: float) -> str:
+    """Never rounded across the threshold of significance."""
+    if p < 0.001:
+        return "<0.001"
+    return "1" if p == 1 else f"{p:.6f}" if round(p, 3) == 0.05 else f"{p:.3f}"
+
+
+def print_comparison(console: Console, comparison: Comparison, *, verbose: bool = False) -> None:
+    base, new = (text.one_line(side.test_id, 40) for side in (comparison.base, comparison.new))
+    shared = text.counted(comparison.shared, "shared entry", "shared entries")
+    console.line(f"{console.style('pixie', bold=True)} {base} → {new}  {console.dim(shared)}")
+    for name, (title, colour) in LISTS.items():
+        if changes := getattr(comparison, name):
+            shown = changes if verbose else changes[:_LISTED]
+            console.heading(f"{title}: {len(changes):,}", colour)
+            console.table(None, _entry_table(comparison, shown).rows, indent=2)
+            if len(shown) < len(changes):
+                console.line(console.dim(f"  … and {len(changes) - len(shown):,} more, which -v lists"))
+    for table in comparison_tables(comparison):
+        console.table(table.header, table.rows)
+    console.notes(comparison.notes)
+    console.line("\n" + console.style(conclusion_text(comparison), _COLOURS[comparison.exit_code], bold=True))
+    for problem in comparison.problems:
+        console.paragraph("- ", text.safe(problem), indent=2)
+
+
+def comparison_markdown(comparison: Comparison) -> str:
+    base, new = (markdown.code(side.test_id) for side in (comparison.base, comparison.new))
+    blocks = [
+        f"## {_MARKS[comparison.exit_code]} pixie compare: {markdown.code(conclusion_text(comparison))}",
+        f"{base} → {new}, {text.counted(comparison.shared, 'shared entry', 'shared entries')}",
+        *map(markdown.table, comparison_tables(comparison)),
+        *markdown.note_blocks(comparison.problems + comparison.notes),
+    ]
+    for name, (title, _) in LISTS.items():
+        if changes := getattr(comparison, name):
+            blocks.append(f"### {title}: {len(changes):,}")
+            blocks.append(markdown.table(_entry_table(comparison, changes[:20])))
+            blocks += markdown.and_more(len(changes) - 20)
+    return markdown.fitted(blocks)
+
+
+def comparison_document(comparison: Comparison) -> dict[str, Any]:
+    document = {
+        "conclusion": comparison.conclusion,
+        "exit_code": comparison.exit_code,
+        "base": asdict(comparison.base),
+        "new": asdict(comparison.new),
+        "shared": comparison.shared,
+        "pass_rate": comparison.pass_rate and asdict(comparison.pass_rate),
+        "evaluators": [
+            {
+                "name": change.name,
+                **asdict(change.shift),
+                "p_value": change.p_value,
+                "exact": change.is_exact,
+                "p_corrected": change.p_corrected,
+                "finding": change.finding,
+            }
+            for change in comparison.evaluators
+        ],
+        "problems": redaction.redact(comparison.problems),
+        "notes": redaction.redact(comparison.notes),
+    }
+    return document | {name: list(map(_entry_json, getattr(comparison, name))) for name in LISTS}
+
+
+def _entry_json(entry: EntryChange) -> dict[str, Any]:
+    base, new = (side and {"status": side.status, "scores": side.scores} for side in (entry.base, entry.new))
+    return {"dataset": entry.dataset, "id": entry.id, "base": base, "new": new}
+
+
+def comparison_tables(comparison: Comparison) -> list[Table]:
+    rows = [
+        [text.one_line(e.name, 40), *_shift_cells(e.shift), p_text(e.p_corrected), _FINDINGS[e.finding]]
+        for e in comparison.evaluators
+    ]
+    if comparison.pass_rate:
+        rows.append(["(pass rate)", *_shift_cells(comparison.pass_rate), "", ""])
+    p = "p, corrected" if len(comparison.evaluators) > 1 else "p"
+    scores = Table(["Evaluator", "Entries", "Base", "New", "Change", "95% interval", p, ""], rows)
+    return [table for table in (scores, _spending(comparison.base, comparison.new)) if table.rows]
+
+
+def _shift_cells(shift: Shift) -> list[str]:
+    change = shift.change
+    decimals = 3 if change.high - change.low < 0.05 else 2
+    return [
+        f"{change.count:,}",
+        text.score_text(shift.base.value),
+        text.score_text(shift.new.value),
+        f"{change.value:+.{decimals}f}" if change.value else "0",
+        f"{change.low:+.{decimals}f} to {change.high:+.{decimals}f}",
+    ]
+
+
+def _spending(base: Side, new: Side) -> Table:
+    def row(label: str, amount: Callable[[Side], float | None], shown: Callable[[Side], str]) -> list[str]:
+        before, after = amount(base), amount(new)
+        change = f"{after / before - 1:+.0%}" if before and after is not None else "–"
+        return [label, shown(base), shown(new), change]
+
+    def per_trial(side: Side) -> float | None:
+        return side.app_seconds / side.trials if side.trials and side.app_seconds is not None else None
+
+    rows = [
+        row("Run time", lambda side: side.seconds, lambda side: text.seconds_text(side.seconds)),
+        row("App time per trial", per_trial, lambda side: text.seconds_text(per_trial(side))),
+        row("Cost", lambda s: None if s.usage.unpriced else s.usage.cost, lambda s: text.cost_text(s.usage)),
+    ]
+    if base.usage.calls or new.usage.calls:
+        rows.append(row("LLM calls", lambda side: side.usage.calls, lambda side: f"{side.usage.calls:,}"))
+        rows.append(row("Tokens", lambda side: side.usage.tokens, lambda side: f"{side.usage.tokens:,}"))
+    if base.trials != new.trials:
+        rows.insert(0, row("Trials", lambda side: side.trials, lambda side: f"{side.trials:,}"))
+    return Table(["Whole run", "Base", "New", "Change"], rows, names=0)
+
+
+def _entry_table(comparison: Comparison, changes: list[EntryChange]) -> Table:
+    rows = [
+        [
+            text.one_line(f"{entry.dataset}/{entry.id}" if comparison.has_several_datasets else entry.id, 60),
+            " → ".join(dict.fromkeys(_status_text(side) for side in (entry.base, entry.new) if side)),
+            text.one_line(_score_moves(entry), 100),
+        ]
+        for entry in changes
+    ]
+    return Table(["Entry", "Outcome", "Scores"], rows, names=3)
+
+
+def _status_text(outcome: Outcome) -> str:
+    trials = sum(outcome.trials.values())
+    passes = f" ({outcome.trials.get('passed', 0)}/{trials})" if trials > 1 else ""
+    return outcome.status.replace("_", " ") + passes
+
+
+def _score_moves(entry: EntryChange) -> str:
+    before, after = (side.scores if side else {} for side in (entry.base, entry.new))
+    return ", ".join(
+        f"{name} {text.score_text(before[name])} → {text.score_text(score)}"
+        for name, score in after.items()
+        if before.get(name, score) != score
+    )

@@ -1,0 +1,88 @@
+"""What a reader needs to see about one failure or error, as labelled pieces of safe text."""
+
+from __future__ import annotations
+
+from os.path import commonprefix
+
+from pixie.reports import text
+from pixie.results.models import EntryResult, Row, TrialResult
+from pixie.results.summary import ErrorGroup
+
+Details = list[tuple[str, str]]
+_PRINTED_LINES = 20
+_EASY_TO_SCAN = 120
+
+
+def verdict(trial: TrialResult, row: Row) -> tuple[str, str, str]:
+    """A row as its evaluator, its result and the reason."""
+    status = trial.row_status(row)
+    if "score" in row:
+        result = text.score_text(row["score"], trial.min_score(row))
+        result += f" < {text.mark_text(trial.min_score(row))}" if status == "failed" else ""
+        reason = row.get("reasoning", "")
+    elif status == "pending":
+        result, reason = "pending", row.get("criteria", "")
+    else:
+        result, reason = text.one_line(row["error"]["type"]) + ":", row["error"]["message"]
+    return text.one_line(row["evaluator"] or "run"), result, text.one_line(reason, 600)
+
+
+def failure_details(entry: EntryResult) -> Details:
+    """Of the entry's first trial with a score below its mark. Empty if it has none."""
+    for trial in entry.trials:
+        if failed := [row for row in trial.evaluations if trial.row_status(row) == "failed"]:
+            break
+    else:
+        return []
+    found: Details = []
+    if len(entry.trials) > 1:
+        marks = "".join(text.MARKS[one.status] for one in entry.trials[:60])
+        found.append(("trials", f"{marks}  showing trial {trial.trial + 1}"))
+    found += [("score", " ".join(verdict(trial, row)).rstrip()) for row in failed]
+    expected = text.value_text(trial.expectation) if "expectation" in trial.config else ""
+    if expected:
+        found.append(("expected", text.shortened(expected)))
+    for actual in dict.fromkeys(text.value_text(trial.actual(row["evaluator"])) for row in failed):
+        found += [("actual", text.shortened(actual)), *_first_difference(expected, actual)]
+    return found + _printed(trial.evidence.printed)
+
+
+def error_headline(row: Row) -> str:
+    return f"{text.one_line(row['error']['type'])}: {text.shortened(str(row['error']['message']))}"
+
+
+def error_details(group: ErrorGroup) -> Details:
+    error, hits = group.row["error"], group.hits
+    found = [
+        ("dataset", text.one_line(group.dataset or "")),
+        ("entries" if hits.count > 1 else "entry", text.hits_text(hits)),
+        ("evaluator", text.one_line(group.row["evaluator"] or "")),
+        ("detail", text.shortened(str(error.get("detail", "")), 60, 6000)),
+        *_printed(group.printed),
+        ("fix", text.shortened(str(error.get("fix", "")))),
+    ]
+    return [(label, piece) for label, piece in found if piece]
+
+
+def as_lines(details: Details) -> str:
+    return "\n".join(f"{label:<10}" + piece.replace("\n", "\n" + " " * 10) for label, piece in details)
+
+
+def _first_difference(expected: str, actual: str) -> Details:
+    """For long values that start alike, where the eye would not find it or the cut would hide it."""
+    if len(expected) < _EASY_TO_SCAN or expected[:_EASY_TO_SCAN] != actual[:_EASY_TO_SCAN]:
+        return []
+    both = [text.safe(value).replace("\n", "\\n") for value in (expected, actual)]
+    if both[0] == both[1]:
+        return []
+    start = max(0, len(commonprefix(both)) - 20)  # noqa: RUF071
+    left, right = (f"…{value[start : start + 50]}{'…' * (len(value) > start + 50)}" for value in both)
+    return [("differs", f"expected {left}\nactual   {right}")]
+
+
+def _printed(printed: str) -> Details:
+    lines = text.safe(printed).strip("\n").splitlines()
+    earlier = [f"… {len(lines) - _PRINTED_LINES:,} earlier lines"] if len(lines) > _PRINTED_LINES else []
+    return (
+        [("printed", "\n".join(earlier + [line[:300] for line in lines[-_PRINTED_LINES:]]))] if lines else []
+    )

@@ -1,0 +1,41 @@
+"""Writing the report files that a command was asked for."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pixie import files, plain
+from pixie.results.stored import StoredRun
+from pixie.results.summary import Summary
+
+
+def write_reports(
+    run: StoredRun,
+    summary: Summary,
+    *,
+    junit: Path | None = None,
+    markdown: Path | None = None,
+    html: Path | None = None,
+) -> None:
+    if markdown:
+        from pixie.reports.markdown import run_markdown
+
+        write_report(markdown, run_markdown(summary))
+    if junit:
+        from pixie.reports.junit import junit_xml
+
+        write_report(junit, junit_xml(run, summary))
+    if html:
+        from pixie.reports.html import write_run_page
+
+        write_run_page(run, summary, html)
+
+
+def write_report(path: Path, content: str) -> None:
+    """A file is replaced whole. A pipe or a device, such as /dev/stdout, is written to."""
+    if not path.exists() or path.is_file():
+        return files.write_atomically(path, content)
+    try:
+        path.write_bytes(plain.to_bytes(content))
+    except OSError as error:
+        raise files.cannot_write(path, error) from None

@@ -1,0 +1,136 @@
+"""A run's figures as plain tables and sentences, which each kind of report then lays out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pixie.reports import text
+from pixie.results.baseline import Verdict
+from pixie.results.gate import meets_baseline, meets_pass_rate
+from pixie.results.summary import Summary
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+    names: int = 1
+    """How many of the first columns hold users' text."""
+
+
+VERDICT_LABELS: dict[Verdict, str] = {
+    "regressed": "regressed",
+    "new_failure": "new failure",
+    "gone": "gone",
+    "known_failure": "known failure",
+    "fixed": "fixed",
+}
+
+
+def tables(summary: Summary) -> list[Table]:
+    return [table for table in (_means(summary), _repeats(summary), _agreement(summary)) if table.rows]
+
+
+def _means(summary: Summary) -> Table:
+    order = {metadata["dataset"]: index for index, metadata in summary.datasets.items()}
+    rows = [
+        [
+            text.one_line(dataset, 30),
+            text.one_line(name, 40),
+            "–" if tally.mean is None else text.score_text(tally.mean),
+            text.interval_text(tally.estimate),
+            f"{tally.passed:,}",
+            f"{tally.scored:,} of {tally.entries:,} scored",
+        ]
+        for (dataset, name), tally in sorted(
+            summary.tallies.items(), key=lambda item: order.get(item[0][0], 0)
+        )
+    ]
+    first = 0 if len(summary.datasets) > 1 else 1
+    header = ["Dataset", "Evaluator", "Mean", "95% interval", "Passed", "Coverage"]
+    return Table(header[first:], [row[first:] for row in rows], names=2 - first)
+
+
+def _repeats(summary: Summary) -> Table:
+    repeats = summary.repeats
+    rows = [
+        [str(k), text.rate_text(at_least_one), text.rate_text(every)]
+        for k in repeats.shown_ks
+        if (at_least_one := repeats.pass_at(k)) and (every := repeats.pass_all(k))
+    ]
+    covered = f"{repeats.passes.total():,} of {summary.finished:,} entries"
+    header = ["k", "pass@k: any passes", "pass^k: all pass", "Coverage"]
+    return Table(header, [[*row, covered] for row in rows], names=0)
+
+
+def _agreement(summary: Summary) -> Table:
+    rows = [
+        [
+            text.one_line(name, 40),
+            f"{found.count:,}",
+            f"{found.agreed:,} ({text.percent_text(found.share)})",
+            "–" if found.kappa is None else f"{found.kappa:.2f}",
+        ]
+        for name, found in summary.agreement.items()
+    ]
+    return Table(["Judge", "Grades", "Agreement", "Cohen's kappa"], rows)
+
+
+def pass_rate_line(summary: Summary) -> str | None:
+    rate, counts = summary.pass_rate, summary.counts
+    if rate is None:
+        return None
+    left_out = summary.finished - rate.count
+    covered = f"{counts['passed']:,} of {text.counted(rate.count, 'entry', 'entries')}"
+    line = f"{text.rate_text(rate, '95% interval ')}, {covered}"
+    line += f", leaving out {left_out:,} pending or broken" if left_out else ""
+    if (is_met := meets_pass_rate(summary)) is not None:
+        line += f"; {'meets' if is_met else 'below'} --min-pass-rate {summary.meta['settings']['min_pass_rate']:g}"
+    return line
+
+
+def standouts(summary: Summary) -> list[tuple[str, str]]:
+    """Entries worth naming, by what sets them apart."""
+    groups = [(VERDICT_LABELS[verdict], hits) for verdict, hits in summary.verdicts.items()]
+    return [
+        (label, text.hits_text(hits, 20 if label == "flaky" else 8))
+        for label, hits in (*groups, ("flaky", summary.repeats.flaky))
+        if hits.count
+    ]
+
+
+def baseline_line(summary: Summary) -> str | None:
+    """Holds the baseline's id, which a file may have set to anything."""
+    if summary.baseline is None:
+        return None
+    changes = [
+        text.counted(hits.count, label) if label.endswith("failure") else f"{hits.count:,} {label}"
+        for verdict, hits in summary.verdicts.items()
+        if hits.count and (label := VERDICT_LABELS[verdict])
+    ]
+    return (
+        f"{', '.join(changes) or 'nothing regressed'} (against {text.one_line(summary.baseline.test_id, 40)})"
+    )
+
+
+def tolerance(summary: Summary) -> str | None:
+    """Why failed entries do not fail the run, where that is so."""
+    gates = {"the baseline": meets_baseline(summary), "--min-pass-rate": meets_pass_rate(summary)}
+    if False in gates.values() or not summary.counts["failed"] + summary.counts["app_error"]:
+        return None
+    allowing = [name for name, is_met in gates.items() if is_met]
+    return f"failures tolerated by {' and '.join(allowing)}" if allowing and summary.is_complete else None
+
+
+def shortfalls(summary: Summary) -> list[str]:
+    """What the counts of entries leave unsaid."""
+    found = []
+    if errors := summary.meta["errors"]:
+        found.append(f"{text.counted(len(errors), 'mechanical error')} outside entries")
+    if summary.finished < summary.planned:
+        found.append(f"{summary.planned - summary.finished:,} not run")
+    elif not summary.is_complete:
+        found.append("not finished")
+    if gone := summary.gone:
+        found.append(f"{len(gone):,} gone")
+    return found

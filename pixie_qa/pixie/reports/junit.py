@@ -1,0 +1,90 @@
+"""JUnit XML: a suite for each dataset and a case for each entry.
+
+Whatever else fails the run is a case too, so that a tool that reads only this file does not show green.
+"""
+
+from __future__ import annotations
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from pixie.reports import details, figures, text
+from pixie.results.models import EntryResult, Row
+from pixie.results.stored import StoredRun
+from pixie.results.summary import ErrorGroup, Summary
+
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit_xml(run: StoredRun, summary: Summary) -> str:
+    root = Element("testsuites", name="pixie")
+    for index, metadata in run.datasets.items():
+        suite = SubElement(root, "testsuite", name=text.one_line(metadata["dataset"], 200))
+        for entry in run.entries(index):
+            _add_entry(suite, entry, summary)
+    if len(of_run := _run_suite(summary)):
+        root.append(of_run)
+    for suite in root:
+        _add_totals(suite)
+        suite.set("timestamp", text.one_line(summary.meta["startedAt"])[:19])
+    _add_totals(root)
+    del root.attrib["skipped"]  # which Jenkins's schema allows on a suite only
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add_entry(suite: Element, entry: EntryResult, summary: Summary) -> None:
+    seconds = sum(trial.config.get("durationMs", 0) for trial in entry.trials) / 1000
+    case = _add_case(suite, suite.attrib["name"], entry.id, seconds)
+    if entry.status == "passed":
+        return
+    trial = entry.worst_trial
+    rows = [row for row in trial.evaluations if trial.row_status(row) == entry.status]
+    message = "; ".join(" ".join(details.verdict(trial, row)).rstrip() for row in rows)
+    if summary.baseline and summary.baseline.tolerates(entry):
+        SubElement(case, "skipped", message=f"known failure: {message}")
+    elif entry.status == "pending":
+        SubElement(case, "skipped", message=message)
+    elif entry.status == "failed":
+        about = [("entry", text.shortened(entry.description))] if entry.description else []
+        failure = SubElement(case, "failure", message=message, type=text.one_line(rows[0]["evaluator"]))
+        failure.text = details.as_lines(about + details.failure_details(entry))
+    else:
+        _add_error(case, rows, trial.evidence.printed)
+
+
+def _run_suite(summary: Summary) -> Element:
+    suite = Element("testsuite", name="pixie run")
+    for number, row in enumerate(summary.meta["errors"], 1):
+        _add_error(_add_case(suite, row.get("dataset") or "pixie", f"set-up error {number}"), [row])
+    if not summary.is_complete:
+        message = f"the run did not finish: {', '.join(figures.shortfalls(summary))}"
+        SubElement(_add_case(suite, "pixie", "run finished"), "error", message=message, type="Unfinished")
+    for dataset, entry_id in summary.gone:
+        message = "the baseline has this entry, and the run does not"
+        SubElement(_add_case(suite, dataset, entry_id), "failure", message=message, type="Gone")
+    return suite
+
+
+def _add_case(suite: Element, dataset: str, name: str, seconds: float = 0.0) -> Element:
+    return SubElement(
+        suite, "testcase", classname=text.one_line(dataset, 200), name=text.safe(name), time=f"{seconds:.3f}"
+    )
+
+
+def _add_error(case: Element, rows: list[Row], printed: str = "") -> None:
+    error = rows[0]["error"]
+    element = SubElement(
+        case, "error", message=text.one_line(error["message"], 600), type=text.one_line(error["type"])
+    )
+    element.text = "\n\n".join(
+        f"{details.error_headline(row)}\n{details.as_lines(details.error_details(ErrorGroup(None, row, printed)))}"
+        for row in rows
+    )
+
+
+def _add_totals(parent: Element) -> None:
+    cases = list(parent.iter("testcase"))
+    parent.set("tests", str(len(cases)))
+    for attribute, tag in _COUNTED.items():
+        parent.set(attribute, str(sum(1 for _ in parent.iter(tag))))
+    parent.set("time", f"{sum(float(case.attrib['time']) for case in cases):.3f}")

@@ -1,0 +1,259 @@
+"""Two runs, paired entry by entry: what changed, and whether it could be chance."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from pixie.llm.usage import Usage
+from pixie.results.baseline import Baseline, Key, Outcome
+from pixie.results.gate import BROKEN, FAILED, PASSED, PENDING
+from pixie.results.intervals import Estimate, estimate_change, estimate_mean
+from pixie.results.models import STATUSES, Status
+from pixie.results.significance import ALPHA, holm, paired_test, pairs_needed
+
+Finding = Literal["worse", "better", "too_few", "no_change"]
+"""Of one evaluator. `too_few`: it dropped, over too few entries for any drop to be significant."""
+Conclusion = Literal["broken", "worse", "too_few", "pending", "better", "no_change"]
+
+_EXIT_CODES: dict[Conclusion, int] = {
+    "broken": BROKEN,
+    "worse": FAILED,
+    "too_few": PENDING,
+    "pending": PENDING,
+}
+_RANKS: dict[Status, int] = {"app_error": 0, "failed": 1, "passed": 2}
+# The test ranks an app error just below a score of 0, so that it is a drop from any score.
+_APP_ERROR_PENALTY = 0.001
+
+
+@dataclass(slots=True)
+class EntryChange:
+    dataset: str
+    id: str
+    base: Outcome | None
+    new: Outcome | None
+    change: float = 0.0
+    """The mean change over the evaluators that have a score in both runs."""
+
+
+@dataclass(slots=True)
+class Shift:
+    """A mean over the entries that have it in both runs."""
+
+    base: Estimate
+    new: Estimate
+    change: Estimate
+
+
+@dataclass(slots=True)
+class EvaluatorChange:
+    """An app error counts as a score of 0 here, in either run."""
+
+    name: str
+    shift: Shift
+    p_value: float
+    is_exact: bool
+    p_corrected: float
+    finding: Finding
+
+
+@dataclass(slots=True)
+class Side:
+    """One of the two runs, as a whole."""
+
+    test_id: str
+    counts: dict[Status, int]
+    trials: int
+    seconds: float | None
+    app_seconds: float | None
+    usage: Usage
+    """Of the app and the judges together."""
+
+
+@dataclass
+class Comparison:
+    base: Side
+    new: Side
+    conclusion: Conclusion = "no_change"
+    shared: int = 0
+    has_several_datasets: bool = False
+    pass_rate: Shift | None = None
+    evaluators: list[EvaluatorChange] = field(default_factory=list)
+    regressed: list[EntryChange] = field(default_factory=list)
+    """Passed and no longer does, or was scored and now ends in an app error. The largest drop is first."""
+    improved: list[EntryChange] = field(default_factory=list)
+    lower: list[EntryChange] = field(default_factory=list)
+    """The same outcome with lower scores."""
+    higher: list[EntryChange] = field(default_factory=list)
+    unchanged: list[EntryChange] = field(default_factory=list)
+    appeared: list[EntryChange] = field(default_factory=list)
+    gone: list[EntryChange] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Why the conclusion is `broken`. Like `notes`, plain sentences that hold users' text as it is."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES.get(self.conclusion, PASSED)
+
+    @property
+    def pairs_needed(self) -> int:
+        return pairs_needed(len(self.evaluators))
+
+
+@dataclass(slots=True)
+class _Pairs:
+    base: list[float] = field(default_factory=list)
+    new: list[float] = field(default_factory=list)
+    differences: list[float] = field(default_factory=list)
+
+    def add(self, base: float, new: float, penalty: float = 0.0) -> None:
+        self.base.append(base)
+        self.new.append(new)
+        self.differences.append(new - base - penalty)
+
+    def shift(self) -> Shift:
+        base, new = (estimate_mean(len(s), sum(s), sum(x * x for x in s)) for s in (self.base, self.new))
+        change = estimate_change([new - base for base, new in zip(self.base, self.new, strict=True)])
+        assert base and new and change
+        return Shift(base, new, change)
+
+
+def compare(base: Baseline, new: Baseline) -> Comparison:
+    result = Comparison(_side(base), _side(new))
+    result.has_several_datasets = max(len(base.dataset_paths), len(new.dataset_paths)) > 1
+    before = _paired_names(base, new, result.notes)
+    scores: dict[str, _Pairs] = defaultdict(_Pairs)
+    passes, ungraded = _Pairs(), 0
+    for key, now in new.entries.items():
+        if (then := before.get(key)) is None:
+            result.appeared.append(EntryChange(*key, None, now))
+            continue
+        result.shared += 1
+        ungraded += any(name in then.scores for name in now.pending)
+        if then.status in _RANKS and now.status in _RANKS:
+            passes.add(then.status == "passed", now.status == "passed")
+        _file_entry(result, key, then, now, _pair_scores(then, now, scores))
+    result.gone = [EntryChange(*key, then, None) for key, then in before.items() if key not in new.entries]
+    for changes in (result.regressed, result.improved, result.lower, result.higher):
+        changes.sort(key=lambda entry: -abs(entry.change))
+    result.pass_rate = passes.shift() if passes.base else None
+    result.evaluators = _test_evaluators(scores)
+    result.problems = _problems(result, base, new)
+    result.notes += _notes(result, base, new, ungraded)
+    result.conclusion = _conclude(result, is_waiting=bool(ungraded) and not new.allow_pending)
+    return result
+
+
+def _side(run: Baseline) -> Side:
+    counts, trials, usage = dict.fromkeys(STATUSES, 0), 0, Usage()
+    for outcome in run.entries.values():
+        counts[outcome.status] += 1
+        trials += sum(outcome.trials.values())
+    for part in run.usage.values():
+        usage.add(asdict(part))
+    return Side(run.test_id, counts, trials, run.seconds, run.app_seconds, usage)
+
+
+def _paired_names(base: Baseline, new: Baseline, notes: list[str]) -> dict[Key, Outcome]:
+    """The base's entries. Two runs of one dataset each are paired whatever their datasets are called."""
+    names = [*base.dataset_paths, *new.dataset_paths]
+    if len(base.dataset_paths) != 1 or len(new.dataset_paths) != 1 or names[0] == names[1]:
+        return base.entries
+    notes.append(f"the dataset {names[0]!r} is paired with {names[1]!r}")
+    return {(names[1], entry_id): outcome for (_, entry_id), outcome in base.entries.items()}
+
+
+def _pair_scores(then: Outcome, now: Outcome, scores: dict[str, _Pairs]) -> float:
+    """Adds the entry to each of its evaluators, and returns its mean change."""
+    crashed_then, crashed_now = _crashed(then), _crashed(now)
+    changes = []
+    for name in then.scores | now.scores:
+        base = then.scores.get(name, 0.0 if crashed_then == 1 else None)
+        new = now.scores.get(name, 0.0 if crashed_now == 1 else None)
+        if base is not None and new is not None:
+            base, new = base * (1 - crashed_then), new * (1 - crashed_now)
+            scores[name].add(base, new, _APP_ERROR_PENALTY * (crashed_now - crashed_then))
+            changes.append(new - base)
+    return round(sum(changes) / len(changes), 12) if changes else 0.0
+
+
+def _crashed(outcome: Outcome) -> float:
+    """The share of its trials that ended in an app error."""
+    crashes = outcome.trials.get("app_error")
+    return crashes / sum(outcome.trials.values()) if crashes else 0.0
+
+
+def _file_entry(result: Comparison, key: Key, then: Outcome, now: Outcome, change: float) -> None:
+    move = 0
+    if then.status in _RANKS and now.status in _RANKS:
+        move = _RANKS[now.status] - _RANKS[then.status]
+    elif "pending" in (then.status, now.status):
+        # What is pending has failed nothing so far, but only an app error is surely worse than it.
+        move = (then.status == "app_error") - (now.status == "app_error")
+    if move:
+        (result.improved if move > 0 else result.regressed).append(EntryChange(*key, then, now, change))
+    elif change:
+        (result.higher if change > 0 else result.lower).append(EntryChange(*key, then, now, change))
+    else:
+        result.unchanged.append(EntryChange(*key, then, now))
+
+
+def _test_evaluators(scores: dict[str, _Pairs]) -> list[EvaluatorChange]:
+    tests = [paired_test(pairs.differences) for pairs in scores.values()]
+    found = []
+    for (name, pairs), test, p in zip(scores.items(), tests, holm([t.value for t in tests]), strict=True):
+        has_dropped = sum(pairs.differences) < -1e-9
+        finding: Finding = "no_change"
+        if p <= ALPHA:
+            finding = "worse" if has_dropped else "better"
+        elif has_dropped and len(pairs.differences) < pairs_needed(len(scores)):
+            finding = "too_few"
+        found.append(EvaluatorChange(name, pairs.shift(), test.value, test.is_exact, p, finding))
+    return found
+
+
+def _problems(result: Comparison, base: Baseline, new: Baseline) -> list[str]:
+    found = [
+        f"the run {run.test_id} did not finish. To finish it: pixie test --resume {run.test_id}"
+        for run in {base.test_id: base, new.test_id: new}.values()
+        if not run.is_complete
+    ]
+    if result.new.counts["mechanical_error"] or new.run_errors:
+        found.append(f"the new run has mechanical errors. To see them: pixie report {new.test_id}")
+    if not result.shared:
+        found.append("the runs share no entry. An entry without an id gets a new one when its inputs change")
+    elif not (result.evaluators or result.regressed or result.new.counts["pending"]):
+        found.append("no evaluator scored the same entry in both runs")
+    return found
+
+
+def _notes(result: Comparison, base: Baseline, new: Baseline, ungraded: int) -> Iterable[str]:
+    paired = {change.name for change in result.evaluators}
+    names = dict.fromkeys(name for run in (base, new) for o in run.entries.values() for name in o.scores)
+    for name in names:
+        if name not in paired and result.shared:
+            yield f"{name} is left out: it scored no entry in both runs"
+    if any("app_error" in outcome.trials for run in (base, new) for outcome in run.entries.values()):
+        yield "an app error counts as a score of 0 here, where the other run has a score"
+    if broken := result.base.counts["mechanical_error"]:
+        yield f"mechanical errors left {broken:,} of the base's entries without some of their scores"
+    if ungraded or result.new.counts["pending"]:
+        yield f"pending grades are left out. To give them: pixie grade {new.test_id}"
+
+
+def _conclude(result: Comparison, *, is_waiting: bool) -> Conclusion:
+    findings = {change.finding for change in result.evaluators}
+    most_pairs = max((change.shift.change.count for change in result.evaluators), default=0)
+    if result.problems:
+        return "broken"
+    if "worse" in findings:
+        return "worse"
+    if "too_few" in findings or (result.regressed and most_pairs < result.pairs_needed):
+        return "too_few"
+    if is_waiting or not result.evaluators:
+        return "pending"
+    return "better" if "better" in findings else "no_change"

@@ -1,0 +1,84 @@
+"""Whether paired differences could be chance: a two-sided permutation test of their mean."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+ALPHA = 0.05
+# Differences become whole numbers, so that ties are exact. Means of up to 16 trials stay on this grid.
+_GRID = 720_720_000
+_EXACT_STEPS = 300_000
+_DRAWS = 9_999
+_ENOUGH_HITS = 1_000
+_BITS = 14
+
+
+@dataclass(frozen=True, slots=True)
+class PValue:
+    value: float
+    is_exact: bool
+
+
+def paired_test(differences: Iterable[float]) -> PValue:
+    """If nothing changed, each difference was as likely to have the other sign."""
+    steps = [step for difference in differences if (step := round(difference * _GRID))]
+    if not sum(steps):
+        return PValue(1.0, True)
+    exact = _exact(steps)
+    return PValue(_sampled(steps), False) if exact is None else PValue(min(exact, 1.0), True)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Corrected so that the chance of any false alarm among them is that of one test."""
+    corrected, floor = list(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        corrected[index] = floor = max(floor, min(1.0, p_values[index] * (len(p_values) - rank)))
+    return corrected
+
+
+def pairs_needed(tests: int) -> int:
+    """With fewer pairs, not even a drop in every one of them is significant."""
+    return math.ceil(math.log2(2 * max(tests, 1) / ALPHA))
+
+
+def _exact(steps: list[int]) -> float | None:
+    """Counts every assignment of signs, taking equal sizes together. None if that is too much work."""
+    chances, work = {0: 1.0}, 0
+    for size, count in Counter(map(abs, steps)).items():
+        work += len(chances) * (count + 1)
+        if work > _EXACT_STEPS and len(chances) > 1:
+            return None
+        grown: dict[int, float] = defaultdict(float)
+        for ups in range(count + 1):
+            ways = math.lgamma(count + 1) - math.lgamma(ups + 1) - math.lgamma(count - ups + 1)
+            weight, shift = math.exp(ways - count * math.log(2)), size * (2 * ups - count)
+            for total, chance in chances.items():
+                grown[total + shift] += chance * weight
+        chances = grown
+    observed = abs(sum(steps))
+    tail = math.fsum(chance for total, chance in chances.items() if abs(total) >= observed)
+    return float(f"{tail:.10g}")  # the digits past these are lgamma's rounding
+
+
+def _sampled(steps: list[int]) -> float:
+    """Draws signs at random. It stops early once p is plainly large (Besag and Clifford, 1991)."""
+    unit = max(math.gcd(*steps), max(map(abs, steps)) / (2**_BITS - 1))
+    steps = sorted(round(step / unit) for step in steps)  # so that the order of entries does not matter
+    observed, whole = abs(sum(steps)), sum(map(abs, steps))
+    if observed**2 > 40 * sum(step * step for step in steps):
+        return 1 / (_DRAWS + 1)  # by Hoeffding's bound, a draw gets this far with a chance under 1e-8
+    # One integer for each binary digit of the sizes: a draw then costs a few operations, not one for each entry.
+    digits = zip(*(f"{abs(step):0{_BITS}b}" for step in steps), strict=True)
+    planes = [(int("".join(column), 2), _BITS - 1 - place) for place, column in enumerate(digits)]
+    draw, hits = random.Random(0).getrandbits, 0
+    for done in range(1, _DRAWS + 1):
+        ups = draw(len(steps))
+        upward = sum([(plane & ups).bit_count() << shift for plane, shift in planes])
+        hits += abs(2 * upward - whole) >= observed
+        if hits == _ENOUGH_HITS:
+            return hits / done
+    return (hits + 1) / (_DRAWS + 1)
