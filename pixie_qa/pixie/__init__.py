@@ -3,6 +3,8 @@
 Apps import this in production, so everything but `wrap` is loaded on first use.
 """
 
+import os as _os
+
 from pixie.instrument.wrap import wrap as wrap
 
 __version__ = "0.1.0"
@@ -58,3 +60,8 @@ else:
         from pixie.evaluators import MODULES
 
         return sorted(["wrap", *_MODULES, *MODULES])
+
+    if _ticket := _os.environ.get("PIXIE_PARENT"):  # an entry started this process
+        from pixie.remote.child import join as _join
+
+        _join(_ticket)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import socket
 import sys
 from collections.abc import Callable, Sequence
@@ -19,7 +20,7 @@ _MAX_NAMES = 4096
 
 _names: dict[str, str] = {}
 """The name that each address was last looked up by."""
-_listed: WeakKeyDictionary[Scope, set[tuple[str, str]]] = WeakKeyDictionary()
+_listed: WeakKeyDictionary[Scope, dict[tuple[str, str], Event]] = WeakKeyDictionary()
 
 
 class NetworkRefusedError(MechanicalError):
@@ -29,7 +30,7 @@ class NetworkRefusedError(MechanicalError):
 class NetworkRule(NamedTuple):
     refuse: Literal["none", "remote", "all"] = "none"
     allow_hosts: Sequence[str] = ()
-    """Each is `host` or `host:port`, where the host may hold `*` or be a network such as `10.0.0.0/8`."""
+    """Each is `host` or `host:port`, where the host may hold `*`."""
 
     def refuses(self, host: str, port: int | None, *, spare_loopback: bool = False) -> bool:
         if self.refuse == "none" or ((spare_loopback or self.refuse == "remote") and is_loopback(host)):
@@ -68,7 +69,6 @@ def _ip(host: str) -> Any:
 
 def _matches(pattern: str, host: str, port: int | None) -> bool:
     import fnmatch
-    import ipaddress
 
     pattern = pattern.strip()
     if "://" in pattern:  # a URL, pasted whole
@@ -81,11 +81,9 @@ def _matches(pattern: str, host: str, port: int | None) -> bool:
     pattern = _folded(pattern)
     if pattern in ("localhost", "127.0.0.1", "::1") and host in ("localhost", "127.0.0.1", "::1"):
         return True
-    try:
-        network = ipaddress.ip_network(pattern, strict=False)
-    except ValueError:
-        return fnmatch.fnmatchcase(host, pattern)
-    return _ip(host) is not None and _ip(host) in network
+    if re.fullmatch(r"[\d.*]+", pattern) and pattern != "*" and not _ip(host):
+        return False  # 10.* is about addresses, not 10.example.com
+    return fnmatch.fnmatchcase(host, pattern)
 
 
 def watched_scope() -> Scope | None:
@@ -124,12 +122,13 @@ def note(scope: Scope, host: str, port: int | None) -> Event | None:
         return None
     from pixie.instrument.origin import user_line
 
-    address, where = reached = address_text(host, port), user_line()
-    if reached in (listed := _listed.setdefault(scope, set())):
-        return None
-    listed.add(reached)
-    scope.add(event := {"type": "network", "address": address, "where": where})
-    return event
+    where = user_line()
+    event = {"type": "network", "address": address_text(host, port), "where": where}
+    key = address_text("localhost" if is_loopback(host) else _folded(host), port), where
+    listed = _listed.setdefault(scope, {}).setdefault(key, event)
+    if listed is event:
+        scope.add(event)
+    return listed
 
 
 def _text(host: Any) -> str:
@@ -164,9 +163,7 @@ def _check_lookup(host: Any, port: Any) -> tuple[Scope | None, str, int | None]:
     number = int(port) if str(port).isdecimal() else None
     if scope is None or _ip(name) or is_loopback(name) or name == socket.gethostname():
         return None, name, number
-    # A rule that lists networks can be applied only to the address that the name turns out to have.
-    if not any("/" in host and "://" not in host for host in getattr(scope.network, "allow_hosts", ())):
-        check(scope, name, number)
+    check(scope, name, number)
     return scope, name, number
 
 

@@ -55,7 +55,7 @@ def _awaiting_a_connection() -> list[FrameType]:
     if asyncio is None or asyncio._get_running_loop() is None:
         return []
     for task in asyncio.all_tasks():
-        if (context := _context_of(task)) is None or context.get(current) is not current.get():
+        if (context := context_of(task)) is None or context.get(current) is not current.get():
             continue
         frames: list[FrameType] = []
         awaited = task.get_coro()
@@ -67,7 +67,7 @@ def _awaiting_a_connection() -> list[FrameType]:
     return []
 
 
-def _context_of(task: Any) -> Any:
+def context_of(task: Any) -> Any:
     if hasattr(task, "get_context"):
         return task.get_context()
     # Python 3.11 shows a task's context only beside the callback that will wake it.

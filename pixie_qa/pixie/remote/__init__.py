@@ -1,0 +1,1 @@
+"""Carrying an entry into child processes and servers. This package touches the standard library only."""

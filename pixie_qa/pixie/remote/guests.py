@@ -1,0 +1,150 @@
+"""The other processes that work for one scope: waiting for them as it ends, or ending them with it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pixie.errors import listing
+from pixie.instrument.scope import Scope, runtime
+from pixie.remote.wire import RemoteError
+
+GRACE = 3.0
+"""Seconds that work gets to finish, once `run()` has returned without waiting for it."""
+INTERRUPT = getattr(signal, "SIGURG", None)
+"""Tells a pool's worker to check whether its task still counts. A process that does not expect it ignores it."""
+_POLL = 0.002
+
+
+class Child(NamedTuple):
+    pid: int
+    label: str
+    is_running: Callable[[], bool]
+    is_python: bool = True
+    port: int | None = None
+    """Its end of the channel, when the process id is its own word."""
+
+
+class Guests:
+    def __init__(self, scope: Scope) -> None:
+        self.id = os.urandom(12).hex()
+        self.scope = scope
+        self.ended = threading.Event()
+        self.children: list[Child] = []
+        self.workers: set[int] = set()
+        self.requests: set[object] = set()
+        """Those that servers in other processes are still working on."""
+        self.local_requests: set[object] = set()
+        self.served = False
+        self.unserved: dict[str, None] = {}
+        """The servers that were sent the entry and gave no sign of it."""
+        self.may_outlive = runtime.sole is scope or scope.inputs is None
+        """When scopes run one at a time, as `setup()` does, later work belongs to whichever is running."""
+        self._deadline: float | None = None
+        self._is_entry = runtime.sole is not scope or runtime.on_stray is not None
+        scope.at_end.append(self._end)
+
+    def adopt(self, child: Child) -> None:
+        self.children.append(child)
+        if self.scope.abandoned:  # while it was starting
+            _kill([child])
+
+    async def finished(self) -> None:
+        """Wait for what is still under way. A request may take as long as the entry's time limit allows."""
+        import asyncio
+
+        while self.requests or self.local_requests:
+            await asyncio.sleep(_POLL)
+        while self._is_worth_waiting():
+            await asyncio.sleep(_POLL)
+
+    def dismiss(self) -> None:
+        """`run()` raised. That is the thing to report, not the work that it left unfinished."""
+        _kill(self._lingering())
+        self.children.clear()
+        self.requests.clear()
+
+    def _lingering(self) -> list[Child]:
+        if self.may_outlive:
+            return []
+        return [child for child in self.children if child.is_python and child.is_running()]
+
+    def _is_worth_waiting(self) -> bool:
+        self._deadline = self._deadline or time.monotonic() + GRACE
+        return bool(self.requests or self._lingering()) and time.monotonic() < self._deadline
+
+    def _end(self) -> None:
+        try:
+            if self.scope.abandoned:
+                self._stop_all()
+            elif self.scope.inputs is not None or self.requests:
+                while self._is_worth_waiting():
+                    time.sleep(_POLL)
+                self._report()
+        finally:
+            self.ended.set()
+
+    def _stop_all(self) -> None:
+        abandoned.add(self.id)
+        if self.scope.inputs is None:
+            return
+        _kill(self.children)
+        for pid in list(self.workers) if INTERRUPT else ():
+            with suppress(OSError):
+                os.kill(pid, INTERRUPT or 0)
+
+    def _report(self) -> None:
+        scope = self.scope
+        if lingering := self._lingering():
+            labels = listing({child.pid: child.label for child in reversed(lingering)}.values())
+            fix = "Wait for it in run(). Start a process that serves many entries in setup(), or use --concurrency 1."
+            scope.fail(RemoteError(f"a child process outlived its entry, and was ended: {labels}", fix))
+            _kill(lingering)
+        if self.requests:
+            fix = "Read or close each response in run(), and wait there for the work that it started."
+            scope.fail(RemoteError("a server was still working on a request when its entry ended", fix))
+        if self._is_entry and self.unserved and not self.served and self._seems_unwatched():
+            scope.fail(
+                RemoteError(
+                    f"the server at {listing(self.unserved)} did not take part, so its wraps were not tested",
+                    "Add pixie.ASGIMiddleware or pixie.WSGIMiddleware to it, and start it with the same PIXIE_REMOTE_TOKEN.",
+                )
+            )
+
+    def _seems_unwatched(self) -> bool:
+        """A server that ignores the entry may be a mere dependency, unless no app took part anywhere else."""
+        inputs, events = self.scope.inputs, self.scope.events
+        if inputs is not None and inputs.items:
+            return not inputs.read
+        return all(event["type"] == "network" for event in events)
+
+
+abandoned: set[str] = set()
+"""The ids of scopes that timed out or were interrupted, which outlast the scopes themselves."""
+
+
+def _kill(children: list[Child]) -> None:
+    running = [child for child in children if child.is_running()]
+    if not running:
+        return
+    import psutil
+
+    doomed: list[Any] = []
+    for child in running:
+        with suppress(psutil.Error):
+            process = psutil.Process(child.pid)
+            # In a sandbox, a process knows itself by an id that means another one here.
+            if child.port is None or any(
+                end.laddr[1:2] == (child.port,) for end in process.net_connections()
+            ):
+                process.suspend()  # so that it starts nothing in answer to losing its children
+                doomed.append(process)
+                doomed += process.children(recursive=True)
+    for process in doomed:
+        with suppress(psutil.Error):
+            process.kill()
