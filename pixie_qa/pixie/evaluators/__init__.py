@@ -11,12 +11,29 @@ if TYPE_CHECKING:
     from pixie.evaluators.budget import Budget as Budget
     from pixie.evaluators.calls import ToolCalls as ToolCalls
     from pixie.evaluators.calls import WrapCalls as WrapCalls
+    from pixie.evaluators.custom_judge import create_llm_evaluator as create_llm_evaluator
+    from pixie.evaluators.embeddings import EmbeddingSimilarity as EmbeddingSimilarity
     from pixie.evaluators.evaluable import Evaluable as Evaluable
     from pixie.evaluators.evaluable import Evaluation as Evaluation
     from pixie.evaluators.evaluable import NamedData as NamedData
     from pixie.evaluators.json_text import ValidJSON as ValidJSON
+    from pixie.evaluators.judges import Battle as Battle
+    from pixie.evaluators.judges import ClosedQA as ClosedQA
+    from pixie.evaluators.judges import Factuality as Factuality
+    from pixie.evaluators.judges import Humor as Humor
+    from pixie.evaluators.judges import Moderation as Moderation
+    from pixie.evaluators.judges import Possible as Possible
+    from pixie.evaluators.judges import Rubric as Rubric
+    from pixie.evaluators.judges import Security as Security
+    from pixie.evaluators.judges import Sql as Sql
+    from pixie.evaluators.judges import Summary as Summary
+    from pixie.evaluators.judges import Translation as Translation
     from pixie.evaluators.patterns import Regex as Regex
     from pixie.evaluators.pending import create_agent_evaluator as create_agent_evaluator
+    from pixie.evaluators.rag_judges import AnswerCorrectness as AnswerCorrectness
+    from pixie.evaluators.rag_judges import AnswerRelevancy as AnswerRelevancy
+    from pixie.evaluators.rag_judges import ContextRelevancy as ContextRelevancy
+    from pixie.evaluators.rag_judges import Faithfulness as Faithfulness
     from pixie.evaluators.retrieval import MAP as MAP
     from pixie.evaluators.retrieval import MRR as MRR
     from pixie.evaluators.retrieval import NDCG as NDCG
@@ -47,9 +64,18 @@ BUILTINS = (
     | _in("retrieval", "RecallAtK PrecisionAtK NDCG MRR MAP")
     | _in("calls", "ToolCalls WrapCalls")
     | _in("budget", "Budget")
+    | _in(
+        "judges",
+        "Factuality ClosedQA Battle Humor Security Sql Summary Translation Possible Moderation Rubric",
+    )
+    | _in("rag_judges", "Faithfulness ContextRelevancy AnswerRelevancy AnswerCorrectness")
+    | _in("embeddings", "EmbeddingSimilarity")
 )
 MODULES = (
-    BUILTINS | _in("evaluable", "Evaluable Evaluation NamedData") | _in("pending", "create_agent_evaluator")
+    BUILTINS
+    | _in("evaluable", "Evaluable Evaluation NamedData")
+    | _in("pending", "create_agent_evaluator")
+    | _in("custom_judge", "create_llm_evaluator")
 )
 
 if not TYPE_CHECKING:

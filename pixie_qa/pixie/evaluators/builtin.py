@@ -30,18 +30,24 @@ class Builtin:
 
     def __post_init__(self) -> None:
         """Arguments come from datasets, where `"false"` or `"5"` is easy to write."""
+        owner: type = type(self)
         for argument in fields(self):
             if (value := getattr(self, argument.name)) is argument.default:
                 continue
             try:
-                _argument_type(type(self), argument.name).validate_python(value, strict=True)
+                _argument_type(owner, argument.name).validate_python(value, strict=True)
             except ValueError as error:
                 problems = dict.fromkeys(problem["msg"] for problem in error.errors())  # type: ignore[attr-defined]
                 raise self.unusable(argument.name, ", or ".join(problems) + ".") from None
 
     def unusable(self, argument: str, fix: str) -> EvaluatorError:
         value = getattr(self, argument)
-        return EvaluatorError(f"{type(self).__name__}: {argument}={value!r:.80} cannot be used", fix)
+        return EvaluatorError(f"{self.title}: {argument}={value!r:.80} cannot be used", fix)
+
+    @property
+    def title(self) -> str:
+        """What messages call it."""
+        return type(self).__name__
 
     @property
     def runs_user_code(self) -> bool:
@@ -57,7 +63,7 @@ class Builtin:
     def expected(self, evaluable: Evaluable) -> Any:
         if evaluable.expectation is plain.UNSET:
             raise EvaluatorError(
-                f"{type(self).__name__} needs an expectation, and the entry has none",
+                f"{self.title} needs an expectation, and the entry has none",
                 'Add "expectation" to the entry, or give it another evaluator.',
             )
         return evaluable.expectation
@@ -69,14 +75,14 @@ class Builtin:
             value = evaluable.eval_metadata.get(metadata_key, evaluable.expectation)
         if value is plain.UNSET:
             raise EvaluatorError(
-                f"{type(self).__name__} needs an expectation or eval_metadata.{metadata_key}, and the entry has neither",
+                f"{self.title} needs an expectation or eval_metadata.{metadata_key}, and the entry has neither",
                 f'Add one to the entry, or pass "with": {{"{argument}": …}}.',
             )
         return value
 
     def unfit(self, needed: str, value: Any, fix: str) -> EvaluatorError:
         """For a value of the entry's that is not what this evaluator works on."""
-        cause = f"{type(self).__name__} needs {needed}"
+        cause = f"{self.title} needs {needed}"
         return EvaluatorError(f"{cause}, not {plain.brief(value)}", fix, cause=cause)
 
 

@@ -72,7 +72,7 @@ class CallsCheck(Builtin):
             return self._read(given)
         if not self.forbidden:
             raise EvaluatorError(
-                f"{type(self).__name__} has no calls to check",
+                f"{self.title} has no calls to check",
                 f'Pass "calls" or "forbidden" in "with", or give the entry eval_metadata.{self.metadata_key}.',
             )
         return None

@@ -1,0 +1,209 @@
+"""Reaching a model: which provider, its pooled client, waiting for a turn, and what a failure means."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import copy
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib import import_module
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from pixie import plain
+from pixie.errors import EvaluatorError, missing_extra
+from pixie.evaluators import throttle
+from pixie.instrument import redaction
+from pixie.instrument.scope import Scope, running_scope
+from pixie.instrument.threads import inside
+from pixie.llm.keys import PLACEHOLDER, MissingKeyError
+from pixie.project import load_project
+from pixie.settings import Settings
+
+T = TypeVar("T")
+PROVIDERS = ("anthropic", "openai")
+MAX_CHARACTERS = 4_000_000
+_pool_lock = threading.Lock()
+
+
+class JudgeError(EvaluatorError):
+    """A judge's model could not be reached, or its verdict cannot be used."""
+
+
+def settings_now() -> Settings:
+    scope = running_scope()
+    return (scope and scope.settings) or load_project().settings()
+
+
+def split_model(model: str | None) -> tuple[str | None, str | None]:
+    """`openai:NAME` as its two parts. Any other colon belongs to the name."""
+    prefix, colon, name = (model or "").partition(":")
+    if colon and prefix.strip().lower() in PROVIDERS:
+        return prefix.strip().lower(), name.strip() or None
+    return None, model or None
+
+
+def provider_of(client: Any) -> str | None:
+    """By what it offers, so that Azure and Bedrock clients and instrumented ones count."""
+    return "openai" if hasattr(client, "chat") else "anthropic" if hasattr(client, "messages") else None
+
+
+def outgoing(text: str) -> str:
+    """Text as it may be sent. The provider is a third party, so it gets what a stored result would hold."""
+    if len(text) > MAX_CHARACTERS:
+        raise JudgeError(
+            f"a text of {len(text):,} characters is too long to send to a model; the limit is {MAX_CHARACTERS:,}",
+            'Pick a smaller capture with {"use": …, "output": NAME}.',
+            cause="too long to send",
+        )
+    return plain.to_bytes(redaction.redact_text(text)).decode()
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: str
+    model: str
+    settings: Settings
+    client: Any = None
+    """The user's own, sync or async."""
+    setting: str = "PIXIE_JUDGE_MODEL"
+
+    def connect(self) -> Any:
+        """Our own clients are sync and used from threads, so that one pool serves every event loop."""
+        if self.client is not None:
+            return self.client
+        variables = tuple(item for item in os.environ.items() if item[0].startswith(self.provider.upper()))
+        with _pool_lock:
+            return _pooled(self.provider, variables, self.settings.timeout, self.settings.llm, self.setting)
+
+    async def request(self, method: str, body: dict[str, Any], estimated_tokens: int) -> Any:
+        """Call a method of the client, such as `messages.create`, once it is this request's turn."""
+        settings, scope = self.settings, running_scope()
+        mode = scope.tape.mode if scope and scope.tape else "live"
+        send = partial(self._send, method, {"model": self.model, **body})
+        async with throttle.slots("calls", settings.judge_concurrency):
+            if mode == "replay" or not (settings.rate_limit_rpm or settings.rate_limit_tpm):
+                return await send()
+            if mode == "auto" and scope is not None:
+                try:
+                    with inside(_recordings_only(scope)):
+                        return await send()
+                except _NotRecorded:
+                    pass
+            limit = throttle.rate_limit(self.provider, settings.rate_limit_rpm, settings.rate_limit_tpm)
+            ticket = await limit.admit(estimated_tokens)
+            reply = await send()
+            ticket.tokens = _tokens_used(reply) or estimated_tokens
+            return reply
+
+    async def _send(self, method: str, body: dict[str, Any]) -> Any:
+        client = self.connect()
+        call = attrgetter(method)(client)
+        try:
+            is_async = inspect.iscoroutinefunction(inspect.unwrap(call))
+            reply = call(**body) if is_async else await in_thread(partial(call, **body))
+            return await reply if inspect.isawaitable(reply) else reply
+        except Exception as error:
+            scope = running_scope()
+            if scope and scope.errors:  # a missing recording, which the SDK was told of as a 400
+                raise scope.errors[0] from None
+            raise self._failure(error, client) from error
+
+    def _failure(self, error: Exception, client: Any) -> JudgeError:
+        status, prefix = getattr(error, "status_code", None), self.provider.upper()
+        said = " ".join(redaction.redact_text(str(error)[:4000]).split())[:400]
+        if status is None:
+            problem = f"could not be reached: {type(error).__name__}: {said}"
+            where = getattr(getattr(client, "base_url", None), "host", "the provider")
+            fix = f"Check the connection to {where}, and {prefix}_BASE_URL. Each request gets --timeout seconds."
+        else:
+            problem = f"answered with HTTP {status}: {said}"
+            key = f"{prefix}_API_KEY" if self.client is None else "the key of the client that was passed"
+            fix = {
+                401: f"Check {key}.",
+                403: f"Check {key}, and that it may use this model.",
+                404: f"Check the model's name in {self.setting} or model=, and {prefix}_BASE_URL.",
+                429: "Check the account's quota, or set PIXIE_RATE_LIMIT_RPM and PIXIE_RATE_LIMIT_TPM.",
+            }.get(status) or (
+                "Try again later: pixie rescore scores a stored run without running the app."
+                if status >= 500
+                else f"If this model cannot take the request, choose another with {self.setting} or model=."
+            )
+        return JudgeError(
+            f"{self.model} {problem}", fix, cause=f"{self.model}: {status or type(error).__name__}"
+        )
+
+
+@cache
+def _pooled(
+    provider: str, variables: tuple[tuple[str, str], ...], timeout: float, mode: str, setting: str
+) -> Any:
+    """`variables` are what the SDK reads, so a new key or base URL gets a new client."""
+    try:
+        sdk = import_module(provider)
+    except ModuleNotFoundError:
+        raise missing_extra(f"A model named {provider}:…", provider) from None
+    variable = f"{provider.upper()}_API_KEY"
+    build = partial(sdk.Anthropic if provider == "anthropic" else sdk.OpenAI, timeout=timeout)
+    key = dict(variables).get(variable)
+    if key != PLACEHOLDER and (key or provider == "anthropic"):
+        client = build()
+        if key or client.auth_token or client.credentials:  # Anthropic has tokens and profiles too
+            return client
+        client.close()
+    if mode in ("replay", "auto"):
+        return build(api_key=PLACEHOLDER)
+    other = f", or choose another provider with {setting}=openai:NAME" if provider == "anthropic" else ""
+    raise MissingKeyError(
+        f"an evaluator calls a model, and {variable} is not set",
+        f"Set it in the environment or in .env{other}. With recordings, --llm replay needs no key.",
+    )
+
+
+def _tokens_used(reply: Any) -> int:
+    usage = getattr(reply, "usage", None)
+    counts = (getattr(usage, name, None) for name in ("total_tokens", "input_tokens", "output_tokens"))
+    total, *parts = (count if isinstance(count, int) else 0 for count in counts)
+    return total or sum(parts)
+
+
+class _NotRecorded(BaseException):
+    """Not an Exception, which the SDKs would retry."""
+
+
+@dataclass(frozen=True)
+class _HitsOnly:
+    tape: Any
+
+    def find(self, request: Any) -> Any:
+        if (reply := self.tape.find(request)) is None:
+            raise _NotRecorded
+        return reply
+
+
+def _recordings_only(scope: Scope) -> Scope:
+    """A view of the scope in which a call is replayed or not made, so that only live ones are rate-limited."""
+    view = copy.copy(scope)
+    view.tape = _HitsOnly(scope.tape)
+    return view
+
+
+async def in_thread(call: Callable[[], T]) -> T:
+    """Unlike `asyncio.to_thread`, this has no cap of its own and does not hold up Ctrl-C."""
+    outcome: Future[T] = Future()
+
+    def work() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(call())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return await asyncio.wrap_future(outcome)

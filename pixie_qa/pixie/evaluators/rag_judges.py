@@ -1,0 +1,184 @@
+"""Judges of retrieval-augmented answers."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pixie import plain
+from pixie.errors import EvaluatorError, listing
+from pixie.evaluators.evaluable import Evaluable, Evaluation
+from pixie.evaluators.judge import Evidence, Grade, GradingJudge, as_shown, is_blank
+
+MAX_PARTS = 200
+# After a full stop that ends neither an initial, a title nor the number of a list item.
+_SENTENCE_BREAK = re.compile(
+    r"\n|(?<=[。！？])|(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St)\.)(?<!^\d\.)[ \t]+(?![a-z\s])",
+    re.MULTILINE,
+)
+
+
+def sentences(value: Any) -> list[str]:
+    """Split here and not by the model, which could leave a claim out. A long text's are taken in groups."""
+    if isinstance(value, str):
+        parts = _SENTENCE_BREAK.split(as_shown(value))
+    else:
+        parts = [
+            part for line in _fields(plain.loads(as_shown(value))) for part in _SENTENCE_BREAK.split(line)
+        ]
+    parts = [part.strip() for part in parts if any(map(str.isalnum, part))]
+    size = -(-len(parts) // MAX_PARTS) or 1
+    return [" ".join(parts[start : start + size]) for start in range(0, len(parts), size)]
+
+
+def _fields(value: Any, label: str = "") -> list[str]:
+    if isinstance(value, dict):
+        return [line for key, item in value.items() for line in _fields(item, f"{label}{key}: ")]
+    if isinstance(value, list):
+        return [line for item in value for line in _fields(item, label)]
+    return [] if is_blank(value) else [label + plain.as_text(value)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RagJudge(GradingJudge):
+    needs = "context= or eval_metadata.context"
+    context: str | None = None
+    """The name of the capture or the input that holds what was retrieved."""
+
+    def question(self, evaluable: Evaluable) -> Any:
+        """Without the injected values, among which the context may be."""
+        has_input_data = any(item.name == "input_data" for item in evaluable.eval_input)
+        return evaluable.input() if has_input_data and not self.input else self.asked(evaluable)
+
+    def retrieved(self, evaluable: Evaluable) -> Any:
+        if self.context is None:
+            if evaluable.eval_metadata.get("context") is None:
+                raise EvaluatorError(
+                    f"{self.title} needs a context, and the entry has no eval_metadata.context",
+                    'Add it, or name the capture or input that holds it: "with": {"context": NAME}.',
+                )
+            return evaluable.eval_metadata["context"]
+        for items, read in (
+            (evaluable.eval_output, evaluable.output),
+            (evaluable.eval_input, evaluable.input),
+        ):
+            if any(item.name == self.context for item in items):
+                return read(self.context)
+        names = dict.fromkeys(item.name for item in (*evaluable.eval_output, *evaluable.eval_input))
+        raise EvaluatorError(
+            f"no capture or input is named {plain.brief(self.context)}; the entry has {listing(names)}",
+            'Make "context" one of those names.',
+        )
+
+    def actual(self, evaluable: Evaluable) -> Any:
+        """Without the context, if the app marks that as an output too: it would vouch for itself."""
+        outputs = dict.fromkeys(item.name for item in evaluable.eval_output if item.purpose == "output")
+        if self.output or evaluable.selected or self.context not in outputs:
+            return super().actual(evaluable)
+        others = [item for item in evaluable.eval_output if item.name != self.context]
+        return Evaluable(eval_output=others).output()
+
+    def background(self, evaluable: Evaluable) -> Evidence:
+        """The question, and the context if there is one."""
+        has_context = self.context or evaluable.eval_metadata.get("context") is not None
+        context = {"context": self.retrieved(evaluable)} if has_context else {}
+        return {"question": self.question(evaluable), **context}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Faithfulness(RagJudge):
+    """The share of the output's claims that the context supports."""
+
+    task = (
+        "The statements are the sentences of an answer to the question, in order. Check each against the context "
+        "alone. What you know from elsewhere does not count."
+    )
+    grades: ClassVar = {
+        "supported": Grade(1.0, "the context says or implies everything that the statement claims"),
+        "unsupported": Grade(0.0, "the context contradicts any part of it, or is silent on any part"),
+        "no_claim": Grade(1.0, "it claims nothing: a greeting, a question, or saying that one does not know"),
+    }
+
+    async def __call__(self, evaluable: Evaluable) -> Evaluation:
+        evidence = {"question": self.question(evaluable), "context": self.retrieved(evaluable)}
+        if not (statements := sentences(self.actual(evaluable))):
+            return Evaluation(0.0, "The output is blank.")
+        found, model = await self.grade_each(evidence, "statement", statements)
+        claims = sum(verdict["grade"] != "no_claim" for verdict in found)
+        unsupported = [verdict["statement"] for verdict in found if verdict["grade"] == "unsupported"]
+        details = {"unsupported": unsupported, "statements": found, "model": model}
+        if not claims:
+            return Evaluation(1.0, "The output claims nothing.", details)
+        reasoning = f"{claims - len(unsupported)} of {claims} claims are supported by the context."
+        if unsupported:
+            reasoning += f" Unsupported: {listing(plain.brief(claim, 200) for claim in unsupported)}"
+        return Evaluation((claims - len(unsupported)) / claims, reasoning, details)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextRelevancy(RagJudge):
+    """The share of the retrieved passages that help to answer the question."""
+
+    task = "For each passage, decide whether it helps to answer the question."
+    grades: ClassVar = {
+        "relevant": Grade(1.0, "it holds information that an answer would use"),
+        "irrelevant": Grade(0.0, "it does not, even if it is on a similar topic"),
+    }
+
+    async def __call__(self, evaluable: Evaluable) -> Evaluation:
+        context = self.retrieved(evaluable)
+        if is_blank(context):
+            return Evaluation(0.0, "The context is empty.")
+        passages = _passages(context) if not isinstance(context, str) else sentences(context) or [context]
+        if len(passages) > MAX_PARTS:
+            raise self.unfit(
+                f"at most {MAX_PARTS} passages", len(passages), "Capture those that reach the prompt."
+            )
+        found, model = await self.grade_each({"question": self.question(evaluable)}, "passage", passages)
+        idle = [number for number, verdict in enumerate(found, 1) if verdict["grade"] == "irrelevant"]
+        reasoning = f"{len(found) - len(idle)} of {len(found)} passages help to answer the question."
+        if idle:
+            reasoning += f" Irrelevant: number {listing(idle)}."
+        return Evaluation(1 - len(idle) / len(found), reasoning, {"passages": found, "model": model})
+
+
+def _passages(context: Any) -> list[Any]:
+    """A retriever that was called several times gives a list of lists."""
+    return [one for item in context for one in _passages(item)] if isinstance(context, list) else [context]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnswerRelevancy(RagJudge):
+    """The output addresses the question, whether or not it is right."""
+
+    needs = "nothing; uses a context"
+    task = "Does the answer address the question? Whether it is true does not count."
+    grades: ClassVar = {
+        "direct": Grade(1.0, "it answers all that was asked"),
+        "partial": Grade(0.4, "it answers only a part, or buries the answer in other matter"),
+        "off_topic": Grade(0.0, "it is about something else, evades the question, or is empty"),
+    }
+
+    def evidence(self, evaluable: Evaluable) -> Evidence:
+        return self.background(evaluable) | {"answer": self.actual(evaluable)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnswerCorrectness(RagJudge):
+    """The output answers the question as the expectation does."""
+
+    needs = "expectation; uses a context"
+    task = (
+        "The reference is the right answer to the question, or a list of answers of which any is right. "
+        "Is the answer right? Wording and true extra detail do not count."
+    )
+    grades: ClassVar = {
+        "correct": Grade(1.0, "it gives the right answer, and says nothing that conflicts with it"),
+        "incomplete": Grade(0.4, "it gives only a part of the right answer, and nothing wrong"),
+        "incorrect": Grade(0.0, "it gives another answer, several that conflict, or none"),
+    }
+
+    def evidence(self, evaluable: Evaluable) -> Evidence:
+        reference = self.reference(evaluable)
+        return self.background(evaluable) | {"reference": reference, "answer": self.actual(evaluable)}
