@@ -1,0 +1,63 @@
+name: support
+runnable: examples/qa/run_support.py:SupportRunnable
+llm: replay
+evaluators:
+  - Contains
+  - examples/qa/run_support.py:right_route
+# Every entry's order lookups are answered from here. The database is never opened.
+eval_input:
+  - name: order
+    calls:
+      - args: {order_id: 17}
+        value: {id: 17, item: desk lamp, status: shipped, carrier: DHL, due: 2027-03-06, total: 39.0}
+      - args: {order_id: 23}
+        value: {id: 23, item: kettle, status: delivered, carrier: UPS, due: 2027-02-11, total: 54.5}
+      - args: {order_id: 999}
+        value: null
+entries:
+  - id: delivery-date
+    input_data: When will order 17 arrive?
+    expectation: March 6
+    eval_metadata: {route: order}
+    tags: [smoke]
+  - id: carrier
+    input_data: Which carrier has order 17?
+    expectation: DHL
+    eval_metadata: {route: order}
+  - id: item
+    input_data: "What did I buy in order #23?"
+    expectation: kettle
+    eval_metadata: {route: order}
+  - id: price
+    input_data: How much did order 23 cost?
+    expectation: "$54.50"
+    eval_metadata: {route: order}
+  - id: cancelled
+    description: An entry's own input overrides the dataset's
+    input_data: What is the status of order 17?
+    eval_input:
+      - name: order
+        value: {id: 17, item: desk lamp, status: cancelled, carrier: DHL, due: 2027-03-06, total: 39.0}
+    expectation: [cancelled, canceled]
+    eval_metadata: {route: order}
+  - id: unknown-order
+    input_data: Where is order 999?
+    expectation: [not found, "couldn't find", could not find, check the order number]
+    eval_metadata: {route: order}
+  - id: return-window
+    input_data: How long do I have to return something?
+    expectation: 30 days
+    eval_metadata: {route: returns}
+    tags: [smoke]
+  - id: refund-method
+    input_data: Where does the refund for order 23 go?
+    expectation: original card
+    eval_metadata: {route: returns}
+  - id: opening-hours
+    input_data: When is support open?
+    expectation: 9 am
+    eval_metadata: {route: general}
+  - id: free-shipping
+    input_data: When is shipping free?
+    expectation: "$50"
+    eval_metadata: {route: general}
