@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from functools import partial, update_wrapper
+from functools import cached_property, partial, partialmethod, update_wrapper
 from types import FunctionType, MethodType
 
+from pixie.instrument.proxy import proxy
 from pixie.instrument.scope import runtime
 
 TYPE_CHECKING = False
@@ -20,19 +21,42 @@ _KIND_FLAGS = 0x20 | 0x80 | 0x200
 
 
 def wrap_callable(target: Any, edge: Edge) -> Any:
+    if type(target) is staticmethod:
+        return staticmethod(wrap_callable(target.__func__, edge))
     kind = _kind(target)
     stand_in = _STAND_INS[kind](target, edge)
-    if isinstance(target, FunctionType | MethodType):
+    if type(target) is FunctionType or type(target) is MethodType:
         return update_wrapper(stand_in, target)
-    from pixie.instrument.proxy import callable_proxy
+    replaced = {
+        "__call__": stand_in,
+        "__wrapped__": target,
+        "__get__": lambda instance, owner=None: wrap_callable(target.__get__(instance, owner), edge),
+        "__reduce_ex__": lambda _: (wrap_callable, (target, edge)),
+    }
+    return proxy(target, replaced, is_async=kind == "coroutine")
 
-    return callable_proxy(target, stand_in, is_async=kind == "coroutine")
+
+def wrap_definition(target: Any, edge: Edge) -> Any:
+    """What `@wrap(…)` sits on. Under it may be a decorator whose result is not callable."""
+    if callable(target):
+        return wrap_callable(target, edge)
+    if isinstance(target, classmethod):
+        return classmethod(wrap_callable(target.__func__, edge))
+    if isinstance(target, property):
+        return target.getter(wrap_callable(target.fget, edge))
+    if isinstance(target, cached_property):
+        return cached_property(wrap_callable(target.func, edge))
+    if isinstance(target, partialmethod):
+        return partialmethod(wrap_definition(target.func, edge), *target.args, **target.keywords)
+    raise TypeError(
+        f"@wrap(name={edge[1]!r}) is on a {type(target).__name__}, which is not callable; put it directly above the def"
+    )
 
 
 def _kind(target: Any) -> str:
     while isinstance(target, partial):
         target = target.func
-    if not isinstance(target, FunctionType | MethodType):
+    if not isinstance(target, (FunctionType, MethodType)):  # a tuple is quicker than a union
         target = type(target).__call__
     code = getattr(target, "__code__", None)
     return _KINDS.get(code.co_flags & _KIND_FLAGS, "function") if code else "function"

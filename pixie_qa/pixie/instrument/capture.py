@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import groupby
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from pixie.instrument import streams
 from pixie.instrument.exceptions import to_raises
+from pixie.instrument.rehearsal import rehearse
 from pixie.instrument.scope import enclosing
 from pixie.instrument.signatures import Returns
-from pixie.instrument.snapshot import Snapshot, container_shape, snapshot
-from pixie.instrument.validation import type_name, validate
+from pixie.instrument.snapshot import Snapshot, attributes_of, container_shape, snapshot
 
 if TYPE_CHECKING:
     from pixie.instrument.scope import Event, Scope
@@ -34,26 +35,34 @@ class Capture:
         self.scope = scope
         self.event = event
         self.returns = returns
+        self.is_input = event["purpose"] == "input"
         self.items: list[Snapshot | str | bytes] | None = None
+        self.attributes: dict[str, Any] = {}
+        self.is_changed = True
+        """Since it was last finished."""
         self.started = perf_counter()
         scope.add(event)
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, *end_of_stream: type[Exception]) -> Iterator[None]:
         """Around the app's own code: what it does counts as inside this wrap, and what it raises is kept."""
-        token = enclosing.set("input" if enclosing.get() == "input" else self.event["purpose"])
+        is_in_input = enclosing.get() == "input"
+        if is_in_input and not self.is_input:
+            self.event["nested"] = True  # a stream that only an input reads
+        token = enclosing.set("input" if is_in_input else self.event["purpose"])
         try:
             yield
-        except (StopIteration, StopAsyncIteration):
+        except end_of_stream:
             self.add_items(())
             self.finish()
             raise
         except Exception as error:
-            self.event["raises"] = to_raises(error)
+            self.event["raises"], self.is_changed = to_raises(error), True
             self.finish()
             raise
         finally:
-            enclosing.reset(token)
+            with suppress(ValueError):  # a coroutine that was dropped is closed in another context
+                enclosing.reset(token)
 
     def result(self, value: Any) -> Any:
         """Keep a result, and return what the app should get in its place."""
@@ -62,7 +71,6 @@ class Capture:
             self.scope.at_end.append(self.finish)
             return streams.watched(value, kind, self)
         keep(self.event, snapshot(value))
-        self._check_fit(value)
         self.finish()
         return value
 
@@ -74,32 +82,55 @@ class Capture:
     def add_items(self, items: Any) -> None:
         if self.items is None:
             self.items = []
-        self.items.extend(item if type(item) in (str, bytes) else snapshot(item) for item in items)
+        if items and not self.scope.ended:  # a stream can outlive its recording for ever
+            self.items.extend(item if type(item) in (str, bytes) else snapshot(item) for item in items)
+            self.is_changed = True
+
+    def note_attribute(self, stream: Any, name: str, is_data: bool) -> None:
+        """The app read something of a stream other than its items."""
+        if not self.is_input or name.startswith("_"):
+            return
+        self.is_changed = True
+        if is_data:
+            self.attributes[name] = getattr(stream, name)
+        else:
+            self.event["unreplayable"] = (
+                f"the app used .{name} of a {type(stream).__name__}, and only its items are kept"
+            )
 
     def finish(self) -> None:
-        if self.scope.ended:
+        if self.scope.ended or not self.is_changed:
             return
-        if self.items is not None:
-            keep(self.event, self._streamed(self.items))
-        elif "stream" in self.event and self.event["purpose"] == "input":
-            self.event["data"] = []  # never read; an output like that has nothing to score
-        self.event["duration_ms"] = round((perf_counter() - self.started) * 1000, 2)
-        self.scope.settle(self.event)
+        self.is_changed = False
+        event = self.event
+        if self.is_input:
+            if "stream" in event:
+                event.pop("data_type", None)
+                keep(event, self._replayable(self.items or []))
+            if not event.get("nested"):
+                rehearse(event, self.returns)
+        elif self.items is not None:  # an output that was never read has nothing to score
+            keep(event, _joined(self.items))
+        event["duration_ms"] = round((perf_counter() - self.started) * 1000, 2)
+        self.scope.settle(event)
 
-    def _streamed(self, items: list[Any]) -> Snapshot:
-        kinds = set(map(type, items))
-        if self.event["purpose"] != "input" and kinds in ({str}, {bytes}):
-            return snapshot(items[0][:0].join(items))
+    def _replayable(self, items: list[Any]) -> Snapshot:
         taken = [item if type(item) is Snapshot else snapshot(item) for item in items]
         shapes = {str(index): item.shape for index, item in enumerate(taken) if item.shape is not None}
+        shape = container_shape("list", shapes, len(taken), attributes=attributes_of(self.attributes))
         problem = next((item.problem for item in taken if item.problem), None)
-        return Snapshot([item.value for item in taken], container_shape("list", shapes, len(taken)), problem)
+        return Snapshot([item.value for item in taken], shape, problem)
 
-    def _check_fit(self, value: Any) -> None:
-        """A replay validates into the annotation, so a result that contradicts it is reported now."""
-        annotation = self.returns.annotation
-        if self.event["purpose"] == "input" and not self.returns.stream and "unreplayable" not in self.event:
-            try:
-                validate(value, annotation)
-            except Exception as error:
-                self.event["unreplayable"] = f"it does not fit its type, {type_name(annotation)}: {error}"
+
+def _joined(items: list[Any]) -> Snapshot:
+    """Chunks of text become one text, so that a word split over two is found."""
+    if any(type(item) is not Snapshot for item in items):
+        # SDKs give None for a chunk without text.
+        items = [item for item in items if type(item) is not Snapshot or item.value is not None]
+    values: list[Any] = []
+    for kind, run in groupby(items, type):
+        if kind is Snapshot:
+            values += [item.value for item in run]
+        else:
+            values.append(snapshot(kind().join(run)).value)
+    return Snapshot(values[0] if len(values) == 1 and type(items[0]) is not Snapshot else values)

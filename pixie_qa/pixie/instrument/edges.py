@@ -2,55 +2,55 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
+from functools import partial
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from pixie.instrument import injection, signatures, streams
-from pixie.instrument.capture import Capture, keep
-from pixie.instrument.scope import enclosing, scope_for
+from pixie.instrument.capture import Capture
+from pixie.instrument.scope import current, enclosing, runtime, scope_for
 from pixie.instrument.signatures import Returns
 from pixie.instrument.snapshot import snapshot
 
 if TYPE_CHECKING:
     from pixie.instrument.callables import Edge
-    from pixie.instrument.scope import Event
+    from pixie.instrument.scope import Event, Scope
 
 _UNTYPED = Returns()
 _STREAM_OF = {"generator": "stream", "async_generator": "async_stream"}
 
 
 def pass_value(data: Any, edge: Edge) -> Any:
-    purpose, name, _, declared = edge
-    scope = scope_for(f"wrap(name={name!r})")
+    scope = _scope(edge)
     if scope is None:
         return data
+    purpose, name, _, declared = edge
     event = _event(edge)
     stream = streams.kind_of(data)
-    returns = _UNTYPED if declared is None else signatures.returns_of(declared)
-    is_coroutine = inspect.iscoroutine(data)
-    if purpose == "input" and scope.inputs is not None:
-        if is_coroutine:
-            data.close()  # the real call has not started, and never will
-            return _later(lambda: injection.deliver(scope, name, injection.answer_for(scope, event), returns))
-        if stream:
-            returns = returns._replace(stream=stream)
-        return injection.deliver(scope, name, injection.answer_for(scope, event), returns, data)
+    is_coroutine = type(data) is CoroutineType
+    if purpose != "input" and not stream and not is_coroutine:
+        event["data"] = snapshot(data).value
+        scope.add(event)
+        return data
+    returns = _UNTYPED if declared is None else signatures.returns_of(declared)._replace(declared=True)
+    if stream:
+        returns = _streaming(returns, stream)
+    if purpose != "input" or scope.inputs is None:
+        capture = Capture(scope, event, returns)
+        return capture.awaited(data) if is_coroutine else capture.result(data)
     if is_coroutine:
-        return Capture(scope, event, returns).awaited(data)
-    if stream or declared is not None:
-        return Capture(scope, event, returns).result(data)
-    keep(event, snapshot(data))
-    scope.add(event)
-    return data
+        data.close()  # the real call has not started, and never will
+        return _later(partial(injection.deliver, scope, name, injection.answer_for(scope, event), returns))
+    return injection.deliver(scope, name, injection.answer_for(scope, event), returns, data)
 
 
 def pass_call(target: Any, edge: Edge, kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Returns what a callable of this `kind` returns: a result, an awaitable or a stream."""
-    purpose, name = edge[:2]
-    scope = scope_for(f"wrap(name={name!r})")
+    scope = _scope(edge)
     if scope is None:
         return target(*args, **kwargs)
+    purpose, name = edge[:2]
     event = _event(edge)
     returns = _returns(target, edge[3], kind)
     injected = purpose == "input" and scope.inputs is not None
@@ -59,25 +59,38 @@ def pass_call(target: Any, edge: Edge, kind: str, args: tuple[Any, ...], kwargs:
     except TypeError:
         if injected or name in scope.stubs:
             raise
-        event["args"] = {}  # a decorator may accept what the signature under it does not
+        event["args"] = {}  # the real call says what is wrong
     if injected:
         answer = injection.answer_for(scope, event)
-        if returns.awaited or answer.get("awaited"):
-            return _later(lambda: injection.deliver(scope, name, answer, returns))
+        if kind == "coroutine" or answer.get("awaited", returns.awaited):
+            return _later(partial(injection.deliver, scope, name, answer, returns))
         return injection.deliver(scope, name, answer, returns)
     if name in scope.stubs:
         event.update(data=event["args"], stubbed=True)
         scope.add(event)
         nothing = streams.replayed([], None, returns.stream) if returns.stream else None
         return _later(lambda: nothing) if returns.awaited else nothing
+    if returns.awaited and kind != "coroutine":
+        event["awaited"] = (
+            False  # until it returns a coroutine: a decorator may run the async function itself
+        )
     capture = Capture(scope, event, returns)
     with capture.running():
         result = target(*args, **kwargs)
-    if not inspect.iscoroutine(result):
+    if type(result) is not CoroutineType:
         return capture.result(result)
-    if not returns.awaited:
+    if kind != "coroutine":
         event["awaited"] = True
     return capture.awaited(result)
+
+
+def _scope(edge: Edge) -> Scope | None:
+    scope = current.get()
+    if scope is not None and not scope.ended:
+        return scope
+    if scope is None and runtime.on_stray is None:  # production, between recordings
+        return runtime.sole
+    return scope_for(f"wrap(name={edge[1]!r})")
 
 
 def _event(edge: Edge) -> Event:
@@ -91,13 +104,16 @@ def _event(edge: Edge) -> Event:
 
 
 def _returns(target: Any, declared: Any, kind: str) -> Returns:
-    annotated = signatures.returns(target)
-    returns = annotated if declared is None else signatures.returns_of(declared)
-    stream = _STREAM_OF.get(kind) or returns.stream or annotated.stream
-    annotation = returns.annotation
-    if stream and not returns.stream:
-        annotation = signatures.item_type(annotation)
-    return Returns(annotation, stream, kind == "coroutine" or annotated.awaited)
+    returns = annotated = signatures.returns(target)
+    if declared is not None:
+        returns = signatures.returns_of(declared)._replace(awaited=annotated.awaited, declared=True)
+    if stream := _STREAM_OF.get(kind) or returns.stream or annotated.stream:
+        returns = _streaming(returns, stream)
+    return returns._replace(awaited=True) if kind == "coroutine" else returns
+
+
+def _streaming(returns: Returns, stream: str) -> Returns:
+    return returns._replace(annotation=signatures.item_type(returns), stream=stream)
 
 
 async def _later(produce: Callable[[], Any]) -> Any:

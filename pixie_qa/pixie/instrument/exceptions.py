@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from pixie.instrument import known_types
-from pixie.instrument.restore import UnknownTypeError, restore
+from pixie.instrument.restore import UnknownTypeError, restore, verbatim
+from pixie.instrument.snapshot import message_of as message_of
 from pixie.instrument.snapshot import snapshot
-
-
-def message_of(error: BaseException) -> str:
-    try:
-        return str(error)
-    except Exception:
-        return f"<{type(error).__name__} whose __str__ fails>"
 
 
 def to_raises(error: BaseException) -> dict[str, Any]:
@@ -22,8 +17,8 @@ def to_raises(error: BaseException) -> dict[str, Any]:
     raises = {"type": known_types.class_name(type(error)), "message": message_of(error)}
     attributes = {name: value for name, value in vars(error).items() if snapshot(value).problem is None}
     args = list(error.args)
-    if isinstance(error, OSError) and error.filename is not None:
-        args.append(error.filename)
+    if isinstance(error, OSError) and error.filename is not None and len(args) == 2:
+        args += [error.filename] if error.filename2 is None else [error.filename, None, error.filename2]
     if snapshot(args).problem:
         args = [raises["message"]]
     if args == [raises["message"]] and not attributes and type(error).__module__ == "builtins":
@@ -33,16 +28,34 @@ def to_raises(error: BaseException) -> dict[str, Any]:
 
 
 def from_raises(raises: dict[str, Any]) -> BaseException:
-    cls = known_types.loaded_class(raises["type"], lambda found: issubclass(found, Exception))
+    cls = known_types.loaded_class(raises["type"], _is_exception)
     if cls is None:
         raise UnknownTypeError(f"{raises['type']} is not one exception class that the app has loaded")
-    state = restore(raises.get("state", {}), raises.get("state_type"), lenient=True)
-    args = state.get("args", [raises.get("message", "")])
-    error: BaseException = cls.__new__(cls)
-    error.args = tuple(args)
-    # A recorded exception's own __init__ has run once already, and may take other arguments than `args`.
-    if "state" not in raises or cls.__module__ == "builtins":
+    message = raises.get("message", "")
+    state = restore(raises.get("state", {}), verbatim(raises.get("state_type")), lenient=True)
+    args = state.get("args", [message])
+    if "state" not in raises:
         with suppress(Exception):
-            error = cls(*args)
-    vars(error).update(state.get("attributes", {}))
+            return cls(*args)  # type: ignore[no-any-return]
+    error = _without_init(cls, args, state.get("attributes", {}))
+    if message_of(error) != message:  # its text comes from something that was not recorded
+        error = _without_init(_with_fixed_text(cls), args, {**vars(error), "_pixie_message": message})
     return error
+
+
+def _without_init(cls: Any, args: list[Any], attributes: dict[str, Any]) -> BaseException:
+    """A recorded exception's own __init__ has run once already, and may take other arguments than `args`."""
+    builtin = next(base for base in cls.__mro__ if base.__module__ == "builtins")
+    error: BaseException = builtin.__new__(cls, *args)
+    builtin.__init__(error, *args)
+    vars(error).update(attributes)
+    return error
+
+
+@lru_cache(maxsize=256)
+def _with_fixed_text(cls: Any) -> type:
+    return type(cls.__name__, (cls,), {"__str__": lambda self: self._pixie_message, "__module__": __name__})
+
+
+def _is_exception(cls: type) -> bool:
+    return issubclass(cls, Exception) and cls.__module__ != __name__

@@ -9,17 +9,19 @@ from pixie import plain
 from pixie.errors import MechanicalError, WrapTypeMismatchError
 from pixie.instrument import streams
 from pixie.instrument.exceptions import from_raises
-from pixie.instrument.restore import UnknownTypeError, restore
-from pixie.instrument.signatures import Returns
+from pixie.instrument.restore import UnknownTypeError, attributes_in, is_verbatim, restore
+from pixie.instrument.signatures import Returns, item_type
 from pixie.instrument.validation import type_name, type_of_sample, validate
 
 if TYPE_CHECKING:
     from pixie.instrument.scope import Event, Scope
 
+Answer = Mapping[str, Any]
 
-def answer_for(scope: Scope, event: Event) -> Mapping[str, Any]:
+
+def answer_for(scope: Scope, event: Event) -> Answer:
     try:
-        answer: Mapping[str, Any] = scope.answer(event["name"], event.get("args"))
+        answer: Answer = scope.answer(event["name"], event.get("args"))
     except MechanicalError as error:
         raise scope.fail(error) from None
     if "value" in answer:
@@ -30,33 +32,46 @@ def answer_for(scope: Scope, event: Event) -> Mapping[str, Any]:
     return answer
 
 
-def deliver(scope: Scope, name: str, answer: Mapping[str, Any], returns: Returns, sample: Any = None) -> Any:
+def deliver(scope: Scope, name: str, answer: Answer, returns: Returns, sample: Any = None) -> Any:
     """Return or raise what the real dependency would have."""
-    stream = returns.stream or answer.get("stream")
+    raised = None
     try:
         raised = from_raises(answer["raises"]) if "raises" in answer else None
-        if stream and "value" in answer:
-            items = answer["value"] if isinstance(answer["value"], list) else [answer["value"]]
-            restored = restore(items, answer.get("type"), lenient=returns.annotation is not Any)
-            return streams.replayed([_fit(item, returns.annotation) for item in restored], raised, stream)
-        if raised is None:
-            return _value(answer, returns.annotation, sample)
+        if "value" in answer:
+            value, stream = rebuild(answer, returns, sample)
+            if stream:
+                return streams.replayed(value, raised, stream, **attributes_in(answer.get("type")))
+            if raised is None:
+                return value
     except UnknownTypeError as error:
-        fix = "Pass the class to the wrap as type=…, or import its module before the wrap is reached."
+        fix = (
+            'Write "type" as module:Class, and import that module before the wrap is reached.'
+            if "raises" in answer and raised is None
+            else "Pass the class to the wrap as type=…, or import its module before the wrap is reached."
+        )
         raise scope.fail(WrapTypeMismatchError(f"name={name!r}: {error}", fix)) from None
     except Exception as error:  # a codec given a hand-edited value can raise anything
         fix = f'Correct {name!r} in the entry\'s "eval_input", or pass the right type to the wrap as type=….'
         raise scope.fail(WrapTypeMismatchError(f"name={name!r}: {error}", fix)) from None
+    assert raised is not None
     raise raised
 
 
-def _value(answer: Mapping[str, Any], annotation: Any, sample: Any) -> Any:
+def rebuild(answer: Answer, returns: Returns, sample: Any = None) -> tuple[Any, str | None]:
+    """The answer's value and None, or the items of its stream and the stream's kind."""
     value, shape = answer["value"], answer.get("type")
+    if shape is not None and is_verbatim(shape) and not returns.declared:
+        returns = Returns()
+    annotation = returns.annotation
+    if stream := returns.stream or answer.get("stream"):
+        annotation = item_type(returns)
+        items = restore(value if isinstance(value, list) else [value], shape, lenient=annotation is not Any)
+        return [_fit(item, annotation) for item in items], stream
     if shape is not None:
-        return _fit(restore(value, shape, lenient=annotation is not Any), annotation)
-    if annotation is Any and value is not None:
+        return _fit(restore(value, shape, lenient=annotation is not Any), annotation), None
+    if annotation is Any and value is not None and not returns.declared:
         annotation = type_of_sample(sample)
-    return _fit(plain.copy(value), annotation)
+    return _fit(plain.copy(value), annotation), None
 
 
 def _fit(value: Any, annotation: Any) -> Any:

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 from pixie import plain
 from pixie.errors import WrapRegistryMissError, listing
 from pixie.instrument import redaction
 
 Item = Mapping[str, Any]
-_Answers = dict[tuple[str, ...], dict[Hashable, Iterator[Item]]]
+
+
+class _Equals(NamedTuple):
+    """The calls that list the same arguments."""
+
+    values: list[Any]
+    answers: Iterator[Item]
+
+
+_Answers = dict[tuple[str, ...], dict[Hashable, _Equals]]
 
 
 class Inputs:
@@ -27,7 +36,7 @@ class Inputs:
         item = self.items.get(name)
         if item is None:
             has = f"the entry has: {listing(self.items, 20)}" if self.items else "the entry has no eval_input"
-            wanted = {"calls": [{"args": args, "value": "…"}]} if args else {"value": "…"}
+            wanted = {"calls": [{"args": redaction.redact(args), "value": "…"}]} if args else {"value": "…"}
             raise WrapRegistryMissError(
                 f"name={name!r}; {has}",
                 f'Add to the entry\'s "eval_input": {plain.dumps({"name": name, **wanted})}',
@@ -41,12 +50,9 @@ class Inputs:
         for keys, by_values in answers.items():
             if all(key in args for key in keys):
                 values = [args[key] for key in keys]
-                # A secret among the recorded arguments was stored redacted.
-                found = by_values.get(plain.frozen(values)) or by_values.get(
-                    plain.frozen(redaction.redact(values))
-                )
-                if found:
-                    return next(found)
+                if found := by_values.get(plain.frozen(values)) or _by_redacted(by_values, values):
+                    return next(found.answers)
+        args = redaction.redact(args)  # before the cut, which could leave half a secret
         known = list(dict.fromkeys(plain.brief(call.get("args") or {}, 200) for call in calls))
         raise WrapRegistryMissError(
             f"name={name!r} was called with {plain.brief(args, 400)}; the entry has calls for {listing(known)}",
@@ -63,6 +69,16 @@ def _index(calls: list[Item]) -> _Answers:
         keys = tuple(sorted(args))
         grouped.setdefault(keys, {}).setdefault(plain.frozen([args[key] for key in keys]), []).append(call)
     return {
-        keys: {values: chain(equal, repeat(equal[-1])) for values, equal in grouped[keys].items()}
+        keys: {
+            frozen: _Equals([equal[0]["args"][key] for key in keys], chain(equal, repeat(equal[-1])))
+            for frozen, equal in grouped[keys].items()
+        }
         for keys in sorted(grouped, key=len, reverse=True)
     }
+
+
+def _by_redacted(by_values: dict[Hashable, _Equals], values: list[Any]) -> _Equals | None:
+    """A secret among the recorded arguments was stored redacted, and this machine may have another."""
+    return by_values.get(plain.frozen(redaction.redact(values))) or next(
+        (one for one in by_values.values() if redaction.fits(one.values, values)), None
+    )

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from pixie.instrument.scope import running_scope
 
 
-class _Router:
+class Router:
     """Passes for a text stream. Loggers keep hold of it, so it goes on working after the run."""
 
     def __init__(self, original: TextIO) -> None:
@@ -36,7 +36,7 @@ class _Router:
 
 
 class _BytesRouter(io.RawIOBase):
-    def __init__(self, router: _Router) -> None:
+    def __init__(self, router: Router) -> None:
         self._router = router
 
     def writable(self) -> bool:
@@ -53,8 +53,11 @@ class _BytesRouter(io.RawIOBase):
 @contextmanager
 def kept_with_scopes() -> Iterator[None]:
     originals = sys.stdout, sys.stderr
-    sys.stdout, sys.stderr = _Router(sys.stdout), _Router(sys.stderr)
+    sys.stdout, sys.stderr = Router(sys.stdout), Router(sys.stderr)
     try:
         yield
     finally:
         sys.stdout, sys.stderr = originals
+
+
+_Router = Router

@@ -11,12 +11,16 @@ if TYPE_CHECKING:
 # Python looks these up on the class, so `__getattr__` never sees them.
 _SPECIAL = (
     "call repr str bool len iter next aiter anext contains getitem setitem delitem eq hash lt le gt ge "
-    "enter exit aenter aexit or ror and rand add radd sub mul matmul rshift lshift"
+    "get enter exit aenter aexit or ror and rand add radd sub mul matmul rshift lshift"
 )
+ITSELF = object()
+"""In place of a special method that returns the proxy. A closure would keep the target alive in a cycle."""
 
 
 class Proxy:
-    __slots__ = ("_pixie_replaced", "_pixie_target")
+    """`replaced` has methods by name, and under `__getattr__` what to tell of each other attribute that is read."""
+
+    __slots__ = ("__weakref__", "_pixie_replaced", "_pixie_target")
 
     def __init__(self, target: Any, replaced: dict[str, Any]) -> None:
         object.__setattr__(self, "_pixie_target", target)
@@ -25,7 +29,16 @@ class Proxy:
     def __getattr__(self, name: str) -> Any:
         if name in Proxy.__slots__:  # asked of a half-built copy
             raise AttributeError(name)
-        return self._pixie_replaced.get(name) or getattr(self._pixie_target, name)
+        replaced = self._pixie_replaced
+        if name in replaced and name != "__get__":
+            return replaced[name]
+        value = getattr(self._pixie_target, name)
+        if "__getattr__" in replaced:
+            replaced["__getattr__"](name)
+        # These would copy the target alone, and so take the wrap off.
+        if name in ("__copy__", "__deepcopy__"):
+            raise AttributeError(name)
+        return value
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._pixie_target, name, value)
@@ -37,7 +50,7 @@ class Proxy:
         return dir(self._pixie_target)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        raise TypeError("a wrapped object cannot be pickled or copied; wrap it where it is used")
+        return self._pixie_replaced.get("__reduce_ex__", self._pixie_target.__reduce_ex__)(protocol)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -50,7 +63,7 @@ class Proxy:
 def _forwarding(name: str) -> Any:
     def method(self: Proxy, *args: Any, **kwargs: Any) -> Any:
         if replacement := self._pixie_replaced.get(name):
-            return replacement(*args, **kwargs)
+            return self if replacement is ITSELF else replacement(*args, **kwargs)
         target = self._pixie_target
         result = getattr(type(target), name)(target, *args, **kwargs)
         return self if result is target else result
@@ -70,7 +83,13 @@ async def _enter_async(self: Proxy) -> Any:
 @lru_cache(maxsize=256)
 def _proxy_class(kind: type, is_async: bool) -> type[Proxy]:
     names = [f"__{name}__" for name in _SPECIAL.split()]
-    methods = {name: _forwarding(name) for name in names if any(name in vars(base) for base in kind.__mro__)}
+    methods = {
+        name: getattr(kind, name) and _forwarding(name)  # `__hash__ = None` stays None
+        for name in names
+        if any(name in vars(base) for base in kind.__mro__)
+    }
+    methods["__doc__"] = property(lambda self: self._pixie_target.__doc__)  # tool schemas are made from it
+    methods["__module__"] = kind.__module__
     if "__aenter__" in methods:
         methods["__aenter__"] = _enter_async
     if is_async:  # frameworks look at `__call__` to learn whether to await
@@ -81,7 +100,3 @@ def _proxy_class(kind: type, is_async: bool) -> type[Proxy]:
 def proxy(target: Any, replaced: dict[str, Any], *, is_async: bool = False) -> Any:
     kind: Any = type(target)
     return _proxy_class(kind, is_async)(target, replaced)
-
-
-def callable_proxy(target: Any, stand_in: Any, *, is_async: bool) -> Any:
-    return proxy(target, {"__call__": stand_in, "__wrapped__": target}, is_async=is_async)

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from pixie.errors import MechanicalError
     from pixie.instrument.inputs import Inputs
 
-    Event = dict[str, Any]
-
+Event = dict[str, "Any"]
 MAX_PRINTED = 1_000_000
 
 
@@ -33,6 +32,8 @@ class Scope:
     """The LLM recording that calls are replayed from and saved to."""
     network: Any = None
     """The rule for connections made outside any wrap."""
+    guests: Any = None
+    """Other processes that work for this scope."""
     settings: Any = None
     printed_size = 0
 

@@ -11,15 +11,9 @@ from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from pixie.instrument import known_types
 from pixie.instrument.snapshot import snapshot
-
-_STREAMS = {
-    abc.Iterator: "stream",
-    abc.Generator: "stream",
-    abc.AsyncIterator: "async_stream",
-    abc.AsyncIterable: "async_stream",
-    abc.AsyncGenerator: "async_stream",
-}
+from pixie.instrument.streams import kind_of_class
 
 
 class Returns(NamedTuple):
@@ -28,6 +22,8 @@ class Returns(NamedTuple):
     annotation: Any = Any
     stream: str | None = None
     awaited: bool = False
+    declared: bool = False
+    """Given as `type=`, which outranks what was recorded."""
 
 
 class _Described(NamedTuple):
@@ -52,13 +48,13 @@ def _described(target: Any) -> _Described:
 def _describe(target: Any) -> _Described:
     try:
         signature = inspect.signature(target)
-    except (TypeError, ValueError):
+    except Exception:  # it has none, or it is an object with a __getattr__ of its own
         return _Described(None, Returns())
     if isinstance(target, type):
         return _Described(signature, Returns(target))
     returns = returns_of(resolved(signature.return_annotation, target))
     # A plain decorator hides that the function under it is async.
-    awaited = returns.awaited or inspect.iscoroutinefunction(inspect.unwrap(target))
+    awaited = returns.awaited or any(map(inspect.iscoroutinefunction, (target, inspect.unwrap(target))))
     return _Described(signature, returns._replace(awaited=awaited))
 
 
@@ -81,11 +77,10 @@ def returns_of(annotation: Any) -> Returns:
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if origin in (abc.Awaitable, abc.Coroutine):
         return returns_of(arguments[-1] if arguments else Any)._replace(awaited=True)
-    if isinstance(origin, type) and origin in _STREAMS:
-        return Returns(arguments[0] if arguments else Any, _STREAMS[origin])
-    if origin is abc.Iterable:  # a list will do for one
-        return Returns(abc.Collection[arguments[0]] if arguments else Any)  # type: ignore[valid-type]
-    return Returns(annotation)
+    if not isinstance(origin, type):
+        return Returns(annotation)
+    stream = "async_stream" if origin is abc.AsyncIterable else kind_of_class(origin)
+    return Returns(arguments[0] if arguments else Any, stream) if stream else Returns(annotation)
 
 
 def returns(target: Any) -> Returns:
@@ -98,28 +93,54 @@ def named_arguments(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     A call that does not fit the signature raises the TypeError that the real call would.
     """
     signature = _described(target).signature
-    if signature is None:
-        named = {str(position): value for position, value in enumerate(args)} | kwargs
-    else:
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        named = {}
-        for name, value in bound.arguments.items():
-            if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
-                named.update(value)
-            elif name not in ("self", "cls"):
-                named[name] = value
+    try:
+        named = _bound(signature, args, kwargs)
+    except TypeError:
+        if not hasattr(target, "__wrapped__") or not _accepts(target, args, kwargs):
+            raise
+        named = _bound(None, args, kwargs)  # a decorator supplies some, such as a session
     taken = {name: (value, snapshot(value)) for name, value in named.items()}
     return {
-        name: shot.value
-        for name, (value, shot) in taken.items()
-        if shot.problem is None or isinstance(value, str | int | float | dict | list | tuple)
+        name: shot.value for name, (value, shot) in taken.items() if shot.problem is None or _is_data(value)
     }
 
 
-def item_type(annotation: Any) -> Any:
-    """For a stream typed as `list[Item]`, as `Iterable[Item]` or as just `Item`."""
-    arguments = typing.get_args(annotation)
-    return (
-        arguments[0] if arguments and typing.get_origin(annotation) in (list, abc.Collection) else annotation
-    )
+def _bound(
+    signature: inspect.Signature | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    if signature is None:
+        return {str(position): value for position, value in enumerate(args)} | kwargs
+    bound = signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    named = {}
+    for name, value in bound.arguments.items():
+        kind = signature.parameters[name].kind
+        if kind is inspect.Parameter.VAR_KEYWORD:
+            named.update(value)
+        elif kind is inspect.Parameter.VAR_POSITIONAL:
+            named[name] = [item for item in value if _is_data(item) or snapshot(item).problem is None]
+        elif name not in ("self", "cls"):
+            named[name] = value
+    return named
+
+
+def _accepts(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    with suppress(TypeError, ValueError):
+        return inspect.signature(target, follow_wrapped=False).bind(*args, **kwargs) is not None
+    return False
+
+
+def _is_data(value: Any) -> bool:
+    """For a value that cannot be rebuilt. One that compares by value, like an ObjectId, still tells calls apart."""
+    kind: Any = type(value)
+    return kind.__eq__ is not object.__eq__ and not callable(value) and not known_types.is_data_class(kind)
+
+
+def item_type(returns: Returns) -> Any:
+    """For a result that is a stream, typed as one or as `list[Item]`. With `type=`, just `Item` will do too."""
+    annotation, arguments = returns.annotation, typing.get_args(returns.annotation)
+    if returns.stream:
+        return annotation
+    if typing.get_origin(annotation) in (list, abc.Iterable):
+        return arguments[0] if arguments else Any
+    return annotation if returns.declared else Any

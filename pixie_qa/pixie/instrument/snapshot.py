@@ -3,7 +3,8 @@
 A shape is None for a value that is JSON already, a type's name, or an object:
 `is` the type's name; `each` the shape of all its items, or `at` the shapes by index or key;
 `keys` the shapes of a dict's keys that are not text; `unset` a model's defaulted fields;
-`of` the shape of what a codec's `dump` returned.
+`of` the shape of what a codec's `dump` returned; `attributes` the `value` and `type` of what an object holds
+beside its fields. The name `verbatim` marks a recorded value that the app's own annotations would change or refuse.
 """
 
 from __future__ import annotations
@@ -11,6 +12,8 @@ from __future__ import annotations
 import dataclasses
 import enum
 import math
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -21,7 +24,10 @@ from pixie.instrument.known_types import Codec, class_name
 Shape = Any
 MAX_PARTS = 10_000_000
 """Shared references can make a small object graph enormous once it is written out."""
+_LIKENESS_DEPTH = 3
+"""An object of an unknown class may lead to all of the app's others."""
 _LONGEST_INT_BITS = 4000  # Python refuses to print much longer ones in decimal
+_SCALARS = frozenset((str, bool, type(None)))
 
 standard_types.register_all()
 
@@ -35,10 +41,22 @@ class Snapshot(NamedTuple):
 
 def snapshot(value: Any) -> Snapshot:
     """Never raises, and never consumes or changes the value."""
-    if type(value) is str:
+    if type(value) in _SCALARS:
         return Snapshot(value)
     walk = _Walk()
     return Snapshot(*walk.take(value), walk.problem)
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return f"<{type(error).__name__} whose __str__ fails>"
+
+
+def attributes_of(named: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The `attributes` of a shape, with those of `named` that can be rebuilt."""
+    return _Walk().attributes(named)
 
 
 def container_shape(name: str, shapes: dict[str, Shape], size: int, **more: Any) -> Shape:
@@ -55,6 +73,7 @@ def container_shape(name: str, shapes: dict[str, Shape], size: int, **more: Any)
 class _Walk:
     problem: str | None = None
     parts = 0
+    likenesses = 0
 
     def __init__(self) -> None:
         self.inside: set[int] = set()
@@ -78,7 +97,9 @@ class _Walk:
         try:
             return self._take_object(value, kind)
         except Exception as error:  # the app's own __repr__, property or dump function
-            return self._give_up(f"<{kind.__name__}>", f"reading a {class_name(kind)} failed: {error}")
+            return self._give_up(
+                f"<{kind.__name__}>", f"reading a {class_name(kind)} failed: {message_of(error)}"
+            )
         finally:
             self.inside.discard(id(value))
 
@@ -86,6 +107,9 @@ class _Walk:
         if kind is dict:
             return self._mapping("dict", value)
         if kind is list or kind is tuple:
+            if _SCALARS.issuperset(map(type, value)):
+                self.parts += len(value) // 100
+                return list(value), None if kind is list else "tuple"
             return self._sequence(kind.__name__, [self.take(item) for item in value])
         if kind is set or kind is frozenset:
             taken = sorted(map(self.take, value), key=_stable_order)
@@ -102,21 +126,52 @@ class _Walk:
         if known_types.is_model(kind):
             return self._model(value)
         if dataclasses.is_dataclass(kind):
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
-            return self._mapping(class_name(kind), fields)
+            names = [field.name for field in dataclasses.fields(kind) if hasattr(value, field.name)]
+            fields = {name: getattr(value, name) for name in names}
+            others = {
+                name: item for name, item in getattr(value, "__dict__", {}).items() if name not in fields
+            }
+            return self._mapping(class_name(kind), fields, attributes=self.attributes(others))
         if known_types.is_named_tuple(kind):
             return self._sequence(class_name(kind), [self.take(item) for item in value])
+        if kind is defaultdict and value.default_factory in standard_types.DEFAULT_FACTORIES:
+            return self._dumped(_codec(f"defaultdict_{value.default_factory.__name__}"), value)
+        return self._unknown(value, kind)
+
+    def _unknown(self, value: Any, kind: type) -> tuple[Any, Shape]:
         self.problem = self.problem or f"{class_name(kind)} is not a type that pixie can rebuild"
-        return self.take(_likeness(value))[0], None
+        is_object = not isinstance(value, str | int | float | list | tuple | Mapping)
+        if is_object and self.likenesses >= _LIKENESS_DEPTH:
+            return f"<{kind.__name__}>", None
+        self.likenesses += is_object
+        try:
+            return self.take(_likeness(value))[0], None
+        finally:
+            self.likenesses -= is_object
+
+    def attributes(self, named: Mapping[str, Any]) -> dict[str, Any] | None:
+        problem, likenesses = self.problem, self.likenesses
+        values, shapes = {}, {}
+        self.likenesses = (
+            _LIKENESS_DEPTH  # what cannot be rebuilt is left out, so there is no need to describe it
+        )
+        for name, item in named.items():
+            self.problem = None
+            value, shape = self.take(item)
+            if self.problem is None:
+                values[name] = value
+                if shape is not None:
+                    shapes[name] = shape
+        self.problem, self.likenesses = problem, likenesses
+        whole = container_shape("dict", shapes, len(values))
+        return {"value": values, **({"type": whole} if whole else {})} if values else None
 
     def _give_up(self, placeholder: str, problem: str) -> tuple[Any, Shape]:
         self.problem = self.problem or problem
         return placeholder, None
 
     def _named(self, name: str, value: Any) -> tuple[Any, Shape]:
-        codec = known_types.codec_named(name)
-        assert codec is not None
-        return codec.dump(value), name
+        return _codec(name).dump(value), name
 
     def _dumped(self, codec: Codec, value: Any) -> tuple[Any, Shape]:
         dumped, shape = self.take(codec.dump(value))
@@ -128,20 +183,23 @@ class _Walk:
             return self._dumped(Codec(class_name(kind), lambda whole: whole.root, kind), model)
         fields = {name: value for name, value in vars(model).items() if name in kind.model_fields}
         unset = [name for name in fields if name not in model.model_fields_set]
-        return self._mapping(class_name(kind), fields | (model.model_extra or {}), unset)
+        private = self.attributes(model.__pydantic_private__ or {})
+        return self._mapping(
+            class_name(kind), fields | (model.model_extra or {}), unset=unset, attributes=private
+        )
 
     def _sequence(self, name: str, taken: list[tuple[Any, Shape]]) -> tuple[Any, Shape]:
         shapes = {str(index): shape for index, (_, shape) in enumerate(taken) if shape is not None}
         return [item for item, _ in taken], container_shape(name, shapes, len(taken))
 
-    def _mapping(self, name: str, mapping: dict[Any, Any], unset: Any = None) -> tuple[Any, Shape]:
+    def _mapping(self, name: str, mapping: dict[Any, Any], **more: Any) -> tuple[Any, Shape]:
         result: dict[str, Any] = {}
         shapes: dict[str, Shape] = {}
         keys: dict[str, Shape] = {}
         for key, item in mapping.items():
             if type(key) is not str:
                 key = self._key(key, mapping, keys)
-            if type(item) is str:
+            if type(item) in _SCALARS:
                 result[key] = item
                 continue
             result[key], shape = self.take(item)
@@ -149,7 +207,7 @@ class _Walk:
                 shapes[key] = shape
         if name == "dict" and not shapes and not keys:
             return result, None
-        return result, container_shape(name, shapes, len(result), keys=keys, unset=unset)
+        return result, container_shape(name, shapes, len(result), keys=keys, **more)
 
     def _key(self, key: Any, mapping: dict[Any, Any], keys: dict[str, Shape]) -> str:
         """The text for a key that is not a string. `keys` gets what turns it back."""
@@ -165,10 +223,16 @@ class _Walk:
         return text
 
 
+def _codec(name: str) -> Codec:
+    codec = known_types.codec_named(name)
+    assert codec is not None
+    return codec
+
+
 def _stable_order(taken: tuple[Any, Shape]) -> tuple[float, str]:
     value = taken[0]
     is_number = type(value) is float or (type(value) is int and value.bit_length() < 1000)
-    return (value, "") if is_number else (math.inf, plain.dumps(value))
+    return (value, str(taken[1])) if is_number else (math.inf, plain.dumps(taken))
 
 
 def _likeness(value: Any) -> Any:
@@ -186,6 +250,6 @@ def _likeness(value: Any) -> Any:
     if hasattr(value, "__array__") and hasattr(value, "tolist"):
         return value.tolist()
     if any("__str__" in vars(base) or "__repr__" in vars(base) for base in type(value).__mro__[:-1]):
-        return str(value)
+        return re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))  # an address differs in every run
     public = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[:1] != "_"}
     return public or f"<{type(value).__name__}>"

@@ -5,16 +5,21 @@ from __future__ import annotations
 import base64
 import datetime
 import sys
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import closing
+from functools import lru_cache, partial
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 from pixie.instrument.known_types import Codec, register
-from pixie.instrument.redaction import REDACTED, SECRET_HEADERS
+from pixie.instrument.redaction import REDACTED, SECRET_HEADERS, learn
 
 # The body is stored decoded, so these would no longer describe it.
 _TRANSFER_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
+DEFAULT_FACTORIES = (list, dict, set, int, float, str)
+"""Those of the defaultdicts that can be rebuilt."""
 
 
 def _standard(module: str, name: str) -> Callable[[Any], Any]:
@@ -61,13 +66,31 @@ def _dump_row(row: Any) -> Any:
 
 
 def _load_row(columns: Any) -> Any:
+    pairs = list(columns.items()) if isinstance(columns, dict) else columns
+    cursor = _cursor_with(*(name for name, _ in pairs))
+    return sys.modules["sqlite3"].Row(cursor, tuple(value for _, value in pairs))
+
+
+@lru_cache(maxsize=256)
+def _cursor_with(*names: str) -> Any:
+    """A Row takes its names from a cursor, and only a query can give a cursor names."""
     import sqlite3
 
-    pairs = list(columns.items()) if isinstance(columns, dict) else columns
-    # A Row takes its names from a cursor, and only a query can give a cursor names.
-    selected = ", ".join('NULL AS "{}"'.format(name.replace('"', '""')) for name, _ in pairs)
+    selected = ", ".join('NULL AS "{}"'.format(name.replace('"', '""')) for name in names)
     with closing(sqlite3.connect(":memory:")) as connection:
-        return sqlite3.Row(connection.execute(f"SELECT {selected}"), tuple(value for _, value in pairs))
+        return connection.execute(f"SELECT {selected}")
+
+
+def _dump_deque(items: Any) -> Any:
+    return list(items) if items.maxlen is None else {"items": list(items), "maxlen": items.maxlen}
+
+
+def _load_deque(stored: Any) -> Any:
+    return deque(stored["items"], stored["maxlen"]) if isinstance(stored, dict) else deque(stored)
+
+
+def _dump_request(request: Any) -> dict[str, str]:
+    return {"method": request.method, "url": str(request.url)}
 
 
 def _dump_response(response: Any) -> dict[str, Any]:
@@ -76,8 +99,8 @@ def _dump_response(response: Any) -> dict[str, Any]:
     request = vars(response).get("request") or vars(response).get("_request")
     return {
         "status": response.status_code,
-        "method": request.method if request else "GET",
-        "url": str(request.url) if request else "",
+        **({"reason": response.reason} if vars(response).get("reason") else {}),
+        **(_dump_request(request) if request else {"method": "GET", "url": ""}),
         "headers": {
             name: REDACTED if name.lower() in SECRET_HEADERS else value
             for name, value in response.headers.items()
@@ -94,24 +117,48 @@ def _body(stored: dict[str, Any]) -> bytes:
     return (body if isinstance(body, str) else import_module("json").dumps(body)).encode()
 
 
-def _httpx_loader(module: str) -> Callable[[dict[str, Any]], Any]:
-    def load(stored: dict[str, Any]) -> Any:
-        httpx = _loaded(module)
-        request = httpx.Request(stored.get("method", "GET"), stored.get("url", ""))
-        headers = stored.get("headers")
-        return httpx.Response(stored["status"], headers=headers, content=_body(stored), request=request)
+def _dump_httpx_request(request: Any) -> dict[str, Any]:
+    """As the client's exceptions carry it. Its headers are credentials and transport, so they are left out."""
+    content = vars(request).get("_content")
+    return {**_dump_request(request), **({"content": content} if content else {})}
 
-    return load
+
+def _register_httpx(module: str) -> None:
+    def load_request(stored: dict[str, Any]) -> Any:
+        method, url = stored.get("method", "GET"), stored.get("url", "")
+        return _loaded(module).Request(method, url, content=stored.get("content"))
+
+    def load_response(stored: dict[str, Any]) -> Any:
+        return _loaded(module).Response(
+            stored["status"],
+            headers=stored.get("headers"),
+            content=_body(stored),
+            request=load_request(stored),
+        )
+
+    register(Codec(f"{module}.Response", _dump_response, load_response), f"{module}:Response")
+    register(Codec(f"{module}.Request", _dump_httpx_request, load_request), f"{module}:Request")
 
 
 def _load_requests_response(stored: dict[str, Any]) -> Any:
     requests = _loaded("requests")
     response = requests.Response()
-    response.status_code, response.url = stored["status"], stored.get("url", "")
+    response.status_code, response.reason = stored["status"], stored.get("reason")
+    response.request = requests.PreparedRequest()
+    response.request.method = stored.get("method", "GET")
+    response.request.url = response.url = stored.get("url", "")
     response.headers.update(stored.get("headers", {}))
     response.encoding = requests.utils.get_encoding_from_headers(response.headers)
     response._content, response._content_consumed = _body(stored), True
     return response
+
+
+def _dump_secret(secret: Any) -> str:
+    held = secret.get_secret_value()
+    learn(
+        held.decode(errors="replace") if isinstance(held, bytes) else held
+    )  # the app may go on to unwrap it
+    return REDACTED
 
 
 def _secret_loader(name: str) -> Callable[[str], Any]:
@@ -141,14 +188,19 @@ def register_all() -> None:
     )
     for name in ("PurePosixPath", "PureWindowsPath"):
         register(Codec(name, str, _standard("pathlib", name)), *_path_classes(name))
-    for name, dump in (("OrderedDict", dict), ("Counter", dict), ("deque", list)):
-        register(Codec(name, dump, _standard("collections", name)), f"collections:{name}")
+    for name in ("OrderedDict", "Counter"):
+        register(Codec(name, dict, _standard("collections", name)), f"collections:{name}")
+    register(Codec("deque", _dump_deque, _load_deque), "collections:deque")
+    for factory in DEFAULT_FACTORIES:
+        register(Codec(f"defaultdict_{factory.__name__}", dict, partial(defaultdict, factory)))
+    register(Codec("namespace", vars, lambda fields: SimpleNamespace(**fields)), "types:SimpleNamespace")
+    register(Codec("Fraction", str, _standard("fractions", "Fraction")), "fractions:Fraction")
     for name in ("SecretStr", "SecretBytes"):
-        register(Codec(name, lambda _: REDACTED, _secret_loader(name)), f"pydantic.types:{name}")
+        register(Codec(name, _dump_secret, _secret_loader(name)), f"pydantic.types:{name}")
     for name in ("AnyUrl", "AnyHttpUrl", "HttpUrl"):
         load = lambda text, name=name: getattr(_loaded("pydantic"), name)(text)  # noqa: E731
         register(Codec(name, str, load), f"pydantic.networks:{name}")
     register(Codec("sqlite3.Row", _dump_row, _load_row), "sqlite3:Row")
     for module in ("httpx", "httpx2"):
-        register(Codec(f"{module}.Response", _dump_response, _httpx_loader(module)), f"{module}:Response")
+        _register_httpx(module)
     register(Codec("requests.Response", _dump_response, _load_requests_response), "requests.models:Response")

@@ -6,10 +6,11 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from pixie.instrument.imports import when_imported
 from pixie.instrument.scope import Scope, current, enclosing, running_scope
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,8 +23,9 @@ def inside(scope: Scope | None, purpose: str | None = None) -> Iterator[None]:
     try:
         yield
     finally:
-        enclosing.reset(purpose_token)
-        current.reset(scope_token)
+        with suppress(ValueError):  # a coroutine that was dropped is closed in another context
+            enclosing.reset(purpose_token)
+            current.reset(scope_token)
 
 
 def bind(function: F) -> F:
@@ -47,7 +49,9 @@ def bind(function: F) -> F:
     async def bound_async(*args: Any, **kwargs: Any) -> Any:
         return await bound(*args, **kwargs)
 
-    return cast(F, wraps(function)(bound_async if inspect.iscoroutinefunction(function) else bound))
+    return cast(
+        F, wraps(function, updated=())(bound_async if inspect.iscoroutinefunction(function) else bound)
+    )
 
 
 def follow_into_threads() -> None:
@@ -69,6 +73,9 @@ def follow_into_threads() -> None:
         with inside(None):  # a worker started here goes on to serve other entries
             return submit(pool, function, *args, **kwargs)
 
+    ThreadPoolExecutor.__init__ = _binding(ThreadPoolExecutor.__init__, "initializer")  # type: ignore[method-assign]
+    when_imported("multiprocessing.pool", lambda module: _follow_into_pool(module.ThreadPool))
+
     @wraps(add_done_callback)
     def add_callback_in_scope(future: Any, fn: Any) -> None:
         add_done_callback(future, bind(fn))
@@ -76,3 +83,32 @@ def follow_into_threads() -> None:
     threading.Thread.start = start_in_scope  # type: ignore[method-assign, assignment]
     ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign]
     Future.add_done_callback = add_callback_in_scope  # type: ignore[method-assign, assignment]
+
+
+def _follow_into_pool(pool: Any) -> None:
+    """Every way of giving a `multiprocessing.pool.ThreadPool` work passes one of these."""
+    pool.__init__ = _binding(pool.__init__, "initializer")
+    for name in ("apply_async", "_map_async", "imap", "imap_unordered"):
+        lazy = "iterable" if name.startswith("imap") else ""
+        setattr(pool, name, _binding(getattr(pool, name), "func", "callback", "error_callback", lazy=lazy))
+
+
+def _binding(method: Any, *names: str, lazy: str = "") -> Any:
+    """`method`, with the functions passed as `names` bound. `lazy` names an iterable that another thread reads."""
+    signature = inspect.signature(method)
+
+    @wraps(method)
+    def in_scope(*args: Any, **kwargs: Any) -> Any:
+        if (running_scope() or current.get()) is None:
+            return method(*args, **kwargs)
+        call = signature.bind(*args, **kwargs)
+        given = call.arguments
+        given.update({name: bind(given[name]) for name in names if callable(given.get(name))})
+        if lazy:
+            given[lazy] = iter(bind(iter(given[lazy]).__next__), object())
+        elif "iterable" in given and not hasattr(given["iterable"], "__len__"):
+            given["iterable"] = list(given["iterable"])  # as the pool would, but still in the scope
+        with inside(None):  # a worker started here goes on to serve other entries
+            return method(*call.args, **call.kwargs)
+
+    return in_scope

@@ -6,14 +6,17 @@ import dataclasses
 import enum
 import types
 import typing
+from collections import abc
 from functools import lru_cache
 from typing import Any
 
 from pixie import plain
 from pixie.instrument import known_types
+from pixie.instrument.redaction import redact
 from pixie.instrument.snapshot import snapshot
 
-_JSON_TYPES = (str, int, float, bool, dict, list)
+_UNIONS = (typing.Union, types.UnionType)
+_CONTAINERS = (*_UNIONS, list, tuple, set, frozenset, dict, abc.Sequence, abc.Mapping)
 
 
 def type_name(annotation: Any) -> str:
@@ -26,7 +29,6 @@ def validate(value: Any, annotation: Any, place: str = "") -> Any:
         return value
     import pydantic
 
-    value = _load_registered(value, annotation)
     try:
         adapter = _adapter(annotation)
     except TypeError:  # an annotation with something unhashable in it
@@ -38,62 +40,74 @@ def validate(value: Any, annotation: Any, place: str = "") -> Any:
     except pydantic.ValidationError as error:
         problems = [_describe(problem, place) for problem in error.errors()[:5]]
         raise ValueError("; ".join(problems)) from None
-    # 3 fits `float`, and must not come back as 3.0 where the app itself gave 3.
-    unchanged = type(result) in _JSON_TYPES and result == value
-    return value if unchanged and snapshot(result).shape == snapshot(value).shape else result
+    except pydantic.PydanticUserError:  # it refers to a name that only type checkers see
+        return value
+    return result
 
 
 def _describe(problem: Any, place: str) -> str:
     field = ".".join(filter(None, (place, *map(str, problem["loc"][1:]))))
-    got = "" if problem["type"] == "missing" else f", got {plain.brief(snapshot(problem['input']).value, 60)}"
+    given = redact(snapshot(problem["input"]).value)  # before the cut, which could leave half a secret
+    got = "" if problem["type"] == "missing" else f", got {plain.brief(given, 60)}"
     return f"{field}: {problem['msg']}{got}" if field else f"{problem['msg']}{got}"
 
 
 @lru_cache(maxsize=1024)
 def _adapter(annotation: Any) -> Any:
-    """None for an annotation that cannot be checked, such as a Protocol."""
+    """None for an annotation that cannot be checked."""
     import pydantic
+    import pydantic_core
 
     # Inside a tuple, because a model or a dataclass takes no config of ours directly.
     config = pydantic.ConfigDict(arbitrary_types_allowed=True, extra="allow")
-    if getattr(annotation, "_is_protocol", False):
-        return None
     try:
         boxed: Any = types.GenericAlias(tuple, (_checkable(annotation),))
         return pydantic.TypeAdapter(boxed, config=config)
-    except pydantic.PydanticUserError:
+    except (pydantic.PydanticUserError, pydantic_core.SchemaError, NameError, TypeError):
         return None
 
 
-def _checkable(annotation: Any) -> Any:
-    # Before Python 3.12 pydantic only takes the TypedDict of typing_extensions.
-    if typing.is_typeddict(annotation):
+def _checkable(annotation: Any, within: tuple[Any, ...] = ()) -> Any:
+    """The annotation as pydantic can take it, with the classes that only pixie knows how to load."""
+    if annotation in within:  # a TypedDict that holds itself
+        return Any
+    if typing.is_typeddict(annotation):  # before Python 3.12 pydantic only takes that of typing_extensions
         import typing_extensions
 
+        hints = {
+            name: _checkable(hint, (*within, annotation))
+            for name, hint in typing.get_type_hints(annotation).items()
+        }
         fields = {
             name: typing.Required[hint] if name in annotation.__required_keys__ else hint
-            for name, hint in typing.get_type_hints(annotation).items()
+            for name, hint in hints.items()
         }
         build: Any = typing_extensions.TypedDict
         return build(annotation.__name__, fields, total=False)
-    return annotation
-
-
-def _load_registered(value: Any, annotation: Any) -> Any:
-    """Build the registered classes that pydantic does not know, also in a list or beside None."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin in (typing.Union, types.UnionType) and len(arguments) == 2 and type(None) in arguments:
-        return value if value is None else _load_registered(value, arguments[arguments[0] is type(None)])
-    if origin is list and arguments and isinstance(value, list):
-        return [_load_registered(item, arguments[0]) for item in value]
-    codec = known_types.codec_for(annotation) if isinstance(annotation, type) else None
+    if origin in _CONTAINERS and arguments:
+        inner = tuple(_checkable(argument, within) for argument in arguments)
+        return typing.Union[inner] if origin in _UNIONS else origin[inner]  # noqa: UP007
+    if origin is abc.Iterable:  # pydantic would hand the app an iterator that can be read once
+        return _checkable(types.GenericAlias(list, arguments or Any), within)
+    if not isinstance(annotation, type):
+        return annotation
+    if getattr(annotation, "_is_protocol", False):
+        return Any
+    codec = known_types.codec_for(annotation)
     # The names without a separator are the standard types, which pydantic reads in more spellings.
-    if codec is None or codec.name.isidentifier() or isinstance(value, annotation):
-        return value
+    if codec is None or (codec.name.isidentifier() and codec.name != "namespace"):
+        return annotation
+    import pydantic
+
+    return typing.Annotated[Any, pydantic.PlainValidator(lambda value: _load(annotation, codec, value))]
+
+
+def _load(cls: type, codec: known_types.Codec, value: Any) -> Any:
     try:
-        return codec.load(value)
+        return value if isinstance(value, cls) else codec.load(value)
     except Exception as error:
-        raise ValueError(f"loading it raised {type(error).__name__}: {error}") from None
+        raise ValueError(f"loading a {cls.__name__} raised {type(error).__name__}: {error}") from None
 
 
 def type_of_sample(sample: Any) -> Any:

@@ -56,4 +56,9 @@ def wrap(
 
 def _decorator(purpose: Purpose, name: str, description: str | None, type: Any) -> Callable[[T], T]:
     # Apart from `wrap`, whose arguments would otherwise become closure cells and slow every call.
-    return lambda function: wrap(function, purpose=purpose, name=name, description=description, type=type)
+    def decorate(function: Any) -> Any:
+        from pixie.instrument.callables import wrap_definition
+
+        return wrap_definition(function, (purpose, name, description, type))
+
+    return decorate

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from pixie import files, plain
+from pixie import plain
 from pixie.datasets.models import DatasetFile
 from pixie.datasets.reading import Dataset, default_id
-from pixie.errors import MechanicalError, listing
+from pixie.errors import listing
 from pixie.evaluators.evaluable import NamedData, scored_output
 from pixie.tracing.files import Event, Trace
 
@@ -22,20 +22,17 @@ _ANSWER_KEYS = {
 }
 
 
-class UnusableTraceError(MechanicalError):
-    """A trace that cannot become an entry that passes."""
-
-
 def entry_from_trace(trace: Trace, expectation: Any = plain.UNSET) -> Row:
     """With its own `expectation` and no evaluator if one is given; else the recorded output, to match exactly."""
     if trace.input_data is plain.UNSET:
-        raise _unusable(
-            trace,
+        raise trace.unusable(
             "it has no kwargs line, so the input is unknown",
             'Add {"type": "kwargs", "value": INPUT_DATA} as its first line.',
         )
+    for error in trace.unreplayable().values():
+        raise error
     entry: Row = {"input_data": trace.input_data}
-    if inputs := _input_items(trace, _reached(trace, "input", shared=False)):
+    if inputs := _input_items(trace.reached("input")):
         entry["eval_input"] = inputs
     if expectation is plain.UNSET:
         entry.update(expectation=_recorded_output(trace), evaluators=["ExactMatch"])
@@ -47,17 +44,15 @@ def entry_from_trace(trace: Trace, expectation: Any = plain.UNSET) -> Row:
 
 def shared_inputs(trace: Trace) -> list[Row]:
     """What import, `setup()` and `teardown()` read. It belongs in the dataset's own `eval_input`."""
-    return _input_items(trace, _reached(trace, "input", shared=True))
+    return _input_items(trace.reached("input", shared=True))
 
 
 def cautions(trace: Trace) -> list[str]:
     """The reasons that the trace shows why the unchanged app might still not pass."""
     found = []
-    if names := _redacted_names(
-        _reached(trace, "input", shared=False) + _reached(trace, "input", shared=True)
-    ):
+    if names := _redacted_names(trace.reached("input") + trace.reached("input", shared=True)):
         found.append(f"A secret was removed from the input {names}: the app will be given [redacted] there.")
-    if names := _redacted_names(_reached(trace, "output", shared=False)):
+    if names := _redacted_names(trace.reached("output")):
         found.append(f"A secret was removed from the output {names}: [redacted] stands for any secret there.")
     if any(event["type"] == "llm_span" and not event.get("nested") for event in trace.events):
         found.append(
@@ -67,15 +62,6 @@ def cautions(trace: Trace) -> list[str]:
     return found
 
 
-def _reached(trace: Trace, purpose: str, *, shared: bool) -> list[Event]:
-    """A test answers for a wrapped input, so it never reaches the wraps nested in one."""
-    return [
-        event
-        for event in trace.wraps(purpose)
-        if not event.get("nested") and bool(event.get("shared")) == shared
-    ]
-
-
 def _redacted_names(events: Iterable[Event]) -> str:
     return listing(dict.fromkeys(repr(event["name"]) for event in events if event.get("redacted")))
 
@@ -83,26 +69,23 @@ def _redacted_names(events: Iterable[Event]) -> str:
 def _recorded_output(trace: Trace) -> Any:
     fix = "Give the right answer with --expected."
     if trace.error:
-        raise _unusable(
-            trace,
+        raise trace.unusable(
             f"the run ended with {trace.error['type']}: {trace.error.get('message', '')}, so it has no output to expect",
             fix,
         )
-    events = _reached(trace, "output", shared=False)
+    events = trace.reached("output")
     output = scored_output(NamedData(event["name"], event["data"]) for event in events if "data" in event)
     if output is plain.UNSET:
-        raise _unusable(
-            trace,
+        raise trace.unusable(
             "it has no output to expect",
             f'Wrap the answer with purpose="output", outside any wrapped input, and record again. Or: {fix}',
         )
     return output
 
 
-def _input_items(trace: Trace, events: list[Event]) -> list[Row]:
+def _input_items(events: list[Event]) -> list[Row]:
     by_name: dict[str, list[Event]] = {}
     for event in events:
-        _check_replayable(trace, event)
         by_name.setdefault(event["name"], []).append(event)
     return [_input_item(name, uses) for name, uses in by_name.items()]
 
@@ -132,22 +115,6 @@ def _without_repeats(calls: list[Row]) -> list[Row]:
     return [call for index, call in enumerate(calls) if index <= ends[keys[index]]]
 
 
-def _check_replayable(trace: Trace, event: Event) -> None:
-    subject = f"the input {event['name']!r} cannot be replayed"
-    if problem := event.get("unreplayable"):
-        raise _unusable(
-            trace,
-            f"{subject}: {problem}",
-            "Wrap the data that the app takes from it instead, or use pixie.register_type. Then record again.",
-        )
-    if "data" not in event and "raises" not in event:
-        raise _unusable(
-            trace,
-            f"{subject}: its call was cancelled, or had not finished when the run ended",
-            "Wrap the function that sets the time limit or waits for the call, and record again.",
-        )
-
-
 def _check_loads(trace: Trace, entry: Row) -> None:
     """A trace that was edited, or that pixie-qa pickled values into, must not break the dataset that it joins."""
     # As input_data, the expectation is searched for pickles too.
@@ -156,7 +123,3 @@ def _check_loads(trace: Trace, entry: Row) -> None:
         "evaluators": ["ExactMatch"],
     }
     list(Dataset(trace.path, DatasetFile(runnable="-"), rows=[probe]).entries())
-
-
-def _unusable(trace: Trace, cause: str, fix: str) -> UnusableTraceError:
-    return UnusableTraceError(f"{files.shown(trace.path)}: {cause}", fix)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pixie import files, plain
-from pixie.errors import FileFormatError
+from pixie.errors import FileFormatError, MechanicalError
 from pixie.instrument import redaction
 
 FORMAT_VERSION = 1
@@ -22,6 +22,10 @@ _WRAP_KEYS: dict[str, tuple[Any, str]] = {
     "raises": (dict, "an object"),
     "data_type": (str | dict, "a type's name or shape"),
 }
+
+
+class UnusableTraceError(MechanicalError):
+    """A trace that cannot become an entry that passes."""
 
 
 @dataclass
@@ -38,6 +42,38 @@ class Trace:
     def wraps(self, *purposes: str) -> Iterator[Event]:
         return (event for event in self.events if event["type"] == "wrap" and event["purpose"] in purposes)
 
+    def reached(self, purpose: str, *, shared: bool = False) -> list[Event]:
+        """The wraps that a test reaches. It answers for a wrapped input, so never those nested in one."""
+        return [
+            event
+            for event in self.wraps(purpose)
+            if not event.get("nested") and bool(event.get("shared")) == shared
+        ]
+
+    def unreplayable(self) -> dict[str, MechanicalError]:
+        """By name, the inputs that a test could not give the app again."""
+        events = self.reached("input", shared=True) + self.reached("input")
+        return {
+            event["name"]: self.unusable(f"the input {event['name']!r} cannot be replayed: {why[0]}", why[1])
+            for event in events
+            if (why := _why_unreplayable(event))
+        }
+
+    def unusable(self, cause: str, fix: str) -> MechanicalError:
+        return UnusableTraceError(f"{files.shown(self.path)}: {cause}", fix)
+
+
+def _why_unreplayable(event: Event) -> tuple[str, str] | None:
+    if "unreplayable" in event:
+        fix = (
+            "Wrap the data that the app takes from it instead, or use pixie.register_type. Then record again."
+        )
+        return str(event["unreplayable"]), fix
+    if "data" not in event and "raises" not in event:
+        fix = "Wrap the function that sets the time limit or waits for the call, and record again."
+        return "its call was cancelled, or had not finished when the run ended", fix
+    return None
+
 
 def write_trace(trace: Trace) -> None:
     """Without secrets, and whole or not at all."""
@@ -48,9 +84,25 @@ def write_trace(trace: Trace) -> None:
         "recorded_at": datetime.now(UTC).isoformat(timespec="seconds"),
         **({"runnable": trace.runnable} if trace.runnable else {}),
     }
-    rows = [head, *trace.events, *([{"type": "error", "error": trace.error}] if trace.error else [])]
+    rows = [
+        head,
+        *map(_with_secrets_whole, trace.events),
+        *([{"type": "error", "error": trace.error}] if trace.error else []),
+    ]
     lines = (redaction.redacted_line(row, "value", "data", "args", "output_messages") for row in rows)
     files.write_atomically(trace.path, "".join(lines))
+
+
+def _with_secrets_whole(event: Event) -> Event:
+    """A secret split over the chunks of an input stream would not be seen, so such a stream becomes one chunk."""
+    chunks = event.get("data")
+    if "stream" not in event or not isinstance(chunks, list) or not all(type(one) is str for one in chunks):
+        return event
+    whole = "".join(chunks)
+    clean = redaction.redact_text(whole)
+    return (
+        event if clean == whole or clean == "".join(redaction.redact(chunks)) else event | {"data": [whole]}
+    )
 
 
 def read_trace(path: Path) -> Trace:
@@ -74,12 +126,12 @@ def read_trace(path: Path) -> Trace:
 
 
 def _check(row: Any, place: str) -> None:
+    if plain.too_deep(row, 2 * plain.MAX_DEPTH + 5):  # a shape is twice as deep as its value
+        raise files.nested_too_deep(place)
     if not isinstance(row, dict) or not isinstance(row.get("type"), str):
         raise FileFormatError(
             f'{place}: not an event of a trace, which is an object with a "type"', _RECORD_AGAIN
         )
-    if plain.too_deep(row, 2 * plain.MAX_DEPTH + 5):  # a shape is twice as deep as its value
-        raise files.nested_too_deep(place)
     version = row.get("format_version", FORMAT_VERSION)
     if type(version) is not int or version > FORMAT_VERSION:
         raise FileFormatError(

@@ -1,0 +1,60 @@
+"""Recording and replaying in this process, by the path that a trace and a dataset take through JSON."""
+
+import json
+from contextlib import contextmanager
+from pathlib import Path
+
+from pixie import plain
+from pixie.datasets.models import Entry
+from pixie.instrument import threads, watching
+from pixie.instrument.inputs import Inputs
+from pixie.instrument.scope import Scope
+from pixie.runner.from_trace import entry_from_trace
+from pixie.tracing.files import Trace
+
+
+@contextmanager
+def _opened(scope):
+    watching.start()
+    with threads.inside(scope):
+        try:
+            yield scope
+        finally:
+            scope.end()
+
+
+def recording():
+    return _opened(Scope())
+
+
+def entry(*items, stubs=(), **values):
+    """A test's scope, with whole `eval_input` items and with values by name."""
+    named = [*items, *({"name": name, "value": value} for name, value in values.items())]
+    return _opened(Scope(Inputs({item["name"]: item for item in named}), stubs))
+
+
+def through_json(value):
+    return json.loads(plain.to_bytes(plain.dumps(value)))
+
+
+def eval_input(scope):
+    row = entry_from_trace(Trace(Path("t.jsonl"), {}, through_json(scope.events)), "anything")
+    return Entry.model_validate(through_json(row)).eval_input
+
+
+def recorded_and_replayed(app):
+    """What `app(live)` returns when it is recorded, and then in a test. `live()` fails in the test."""
+    with recording() as scope:
+        recorded = app(lambda: None)
+
+    def live():
+        raise BaseException("the real dependency ran in a test")
+
+    with entry(*eval_input(scope)) as test:
+        replayed = app(live)
+    assert not test.errors
+    return recorded, replayed
+
+
+def captured(scope):
+    return [event["data"] for event in scope.events if event["purpose"] != "input" and "data" in event]

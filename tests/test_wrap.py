@@ -1,0 +1,437 @@
+"""Every kind of thing that can be wrapped, in each mode."""
+
+import asyncio
+import copy
+import functools
+import gc
+import inspect
+import pickle
+import sqlite3
+import weakref
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+
+import pytest
+
+import pixie
+from pixie import wrap
+from pixie.tracing.files import UnusableTraceError
+from support.scopes import captured, entry, eval_input, recorded_and_replayed, recording
+
+as_input = functools.partial(wrap, purpose="input", name="it")
+as_output = functools.partial(wrap, purpose="output", name="out")
+
+
+@dataclass
+class Order:
+    id: int
+
+
+def finished(result):
+    """A result of any kind, awaited and read to its end."""
+
+    async def finish(value):
+        while inspect.isawaitable(value):
+            value = await value
+        if isinstance(value, AsyncIterator):
+            return [item async for item in value]
+        return list(value) if isinstance(value, Iterator) else value
+
+    return asyncio.run(finish(result))
+
+
+def passing(function):
+    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+
+def kinds(live):
+    """Callables that each take an id, and whose finished result is [Order(id)]."""
+
+    def function(id) -> list[Order]:
+        live()
+        return [Order(id)]
+
+    async def coroutine(id) -> list[Order]:
+        return function(id)
+
+    def generator(id) -> Iterator[Order]:
+        yield from function(id)
+
+    async def async_generator(id) -> AsyncIterator[Order]:
+        yield function(id)[0]
+
+    def returns_generator(id) -> Iterable[Order]:
+        return generator(id)
+
+    async def awaits_to_stream(id) -> AsyncIterator[Order]:
+        return async_generator(id)
+
+    class Store:
+        def __call__(self, id) -> list[Order]:
+            return function(id)
+
+    class AsyncStore:
+        async def __call__(self, id) -> list[Order]:
+            return function(id)
+
+    return {
+        **{one.__name__: one for one in (function, coroutine, generator, async_generator)},
+        **{one.__name__: one for one in (returns_generator, awaits_to_stream)},
+        "method": Store().__call__,
+        "object": Store(),
+        "async_object": AsyncStore(),
+        "partial": functools.partial(coroutine),
+        "cached": functools.cache(function),
+        "decorated_coroutine": passing(coroutine),
+    }
+
+
+every_kind = pytest.mark.parametrize("kind", kinds(None))
+
+
+@every_kind
+def test_outside_a_scope_it_passes_through(kind):
+    target = kinds(lambda: None)[kind]
+    wrapped = as_input(target)
+    assert finished(wrapped(3)) == [Order(3)]
+    for is_kind in (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction):
+        assert is_kind(wrapped) == is_kind(target)
+    assert inspect.signature(wrapped) == inspect.signature(target)
+
+
+@every_kind
+def test_each_call_is_recorded_and_gets_its_own_answer(kind):
+    def app(live):
+        wrapped = as_input(kinds(live)[kind])
+        return [finished(wrapped(id)) for id in (1, 2, 1)]
+
+    assert recorded_and_replayed(app) == ([[Order(1)], [Order(2)], [Order(1)]],) * 2
+
+
+@every_kind
+def test_a_hand_written_answer_takes_the_callables_form(kind):
+    wrapped = as_input(kinds(pytest.fail)[kind])  # before the scope opens, as at import
+    with entry(it=[{"id": 9}]):
+        assert finished(wrapped(id=1)) == [Order(9)]
+
+
+@every_kind
+def test_an_output_runs_and_is_captured(kind):
+    with entry() as scope:
+        assert finished(as_output(kinds(lambda: None)[kind])(3)) == [Order(3)]
+    assert (captured(scope), scope.events[0]["args"]) == ([[{"id": 3}]], {"id": 3})
+
+
+@every_kind
+def test_a_stub_captures_the_arguments_and_does_not_run(kind):
+    with entry(stubs=["out"]) as scope:
+        assert finished(as_output(kinds(pytest.fail)[kind])(3)) in (None, [])
+    assert captured(scope) == [{"id": 3}]
+
+
+@pytest.mark.parametrize("kind", ["coroutine", "generator", "async_generator"])
+def test_a_call_that_has_not_started_is_wrapped_as_a_value(kind):
+    results = recorded_and_replayed(lambda live: finished(as_input(kinds(live)[kind](4))))
+    assert results == ([Order(4)],) * 2
+
+
+def test_decorators_that_change_how_a_function_is_called():
+    def app(live):
+        async def load(session, id):
+            live()
+            return id
+
+        def with_session(id):
+            return load(object(), id)
+
+        def blocking(session, id):
+            return asyncio.run(load(session, id))
+
+        supplied = wrap(functools.wraps(load)(with_session), purpose="input", name="supplied")
+        made_sync = wrap(functools.wraps(load)(blocking), purpose="input", name="sync")
+        return finished(supplied(1)), made_sync(None, 2), finished(as_input(lambda: load(None, 3))())
+
+    assert recorded_and_replayed(app) == ((1, 2, 3),) * 2
+
+
+BINDERS = [None, staticmethod, classmethod, property, functools.cached_property, functools.cache]
+
+
+@pytest.mark.parametrize("binder", BINDERS, ids=str)
+@pytest.mark.parametrize("wrap_is_outermost", [True, False])
+def test_the_decorator_on_methods(binder, wrap_is_outermost):
+    def app(live):
+        def load(self=None):
+            live()
+            return type(self).__name__
+
+        decorators = [binder or (lambda function: function), wrap(purpose="input", name="it")]
+        for decorate in decorators if wrap_is_outermost else reversed(decorators):
+            load = decorate(load)
+        found = type("Shop", (), {"load": load})().load
+        return found() if callable(found) else found
+
+    expected = {staticmethod: "NoneType", classmethod: "type"}.get(binder, "Shop")
+    assert (app(lambda: None), *recorded_and_replayed(app)) == (expected,) * 3
+
+
+def test_a_decorator_over_something_that_cannot_be_called_is_refused():
+    with pytest.raises(TypeError, match="directly above the def"):
+        wrap(purpose="input", name="it")(object())
+    with pytest.raises(ValueError, match="'input', 'output' or 'state', not 'inputs'"):
+        wrap(1, purpose="inputs", name="it")
+
+
+class Search:
+    """Finds things."""
+
+    limit = 3
+
+    def __call__(self, query):
+        return "real"
+
+    def __len__(self):
+        return 0
+
+
+def test_a_callable_object_keeps_its_attributes_and_its_wrap_when_copied():
+    search = Search()
+    wrapped = as_input(search)
+    wrapped.limit = 5
+    assert (search.limit, wrapped.limit, len(wrapped), wrapped.__doc__) == (5, 5, 0, "Finds things.")
+    assert isinstance(wrapped, Search) and wrapped == search and weakref.ref(wrapped)() is wrapped
+    with entry(it="injected"):
+        copies = [copy.copy(wrapped), copy.deepcopy(wrapped), pickle.loads(pickle.dumps(wrapped))]
+        assert [(one.limit, one("q")) for one in copies] == [(5, "injected")] * 3
+
+
+def lookup(connection, order_id, locale="en", **filters):
+    raise AssertionError("it ran")
+
+
+def calls(*answers):
+    return entry({"name": "it", "calls": list(answers)})
+
+
+def test_calls_answer_by_the_arguments_that_they_list():
+    find = functools.partial(as_input(lookup), object())
+    with calls(
+        {"value": "fallback"},
+        {"args": {"order_id": 1}, "value": "first"},
+        {"args": {"order_id": 1}, "value": "then"},
+        {"args": {"order_id": 1, "locale": "fr"}, "value": "français"},
+        {"args": {"open": True}, "raises": {"type": "TimeoutError", "message": "upstream"}},
+    ) as scope:
+        answers = [find(1), find(order_id=1.0), find(1), find(1, "fr"), find(True), find(2, open=1)]
+        with pytest.raises(TimeoutError, match="upstream"):
+            find(2, open=True)
+        with pytest.raises(TypeError):
+            find()
+    assert answers == ["first", "then", "then", "français", "fallback", "fallback"]
+    assert scope.events[0]["args"] == {"order_id": 1, "locale": "en"}
+    assert not scope.errors
+
+
+def test_another_order_is_a_miss_that_shows_both_and_sticks():
+    with calls({"args": {"order_id": 17}, "value": 1}) as scope, pytest.raises(pixie.WrapRegistryMissError):
+        as_input(lookup)(None, 18)
+    (error,) = scope.errors
+    assert '"order_id": 18' in error.message and '{"order_id": 17}' in error.message
+
+
+class Key:
+    """Like an ObjectId: it cannot be rebuilt, and it does tell calls apart."""
+
+    def __init__(self, text):
+        self.text = text
+
+    def __eq__(self, other):
+        return self.text == other.text
+
+
+def test_arguments_that_compare_by_value_count_and_handles_do_not():
+    def find(key, *rest):
+        return key.text
+
+    with recording() as scope:
+        as_input(find)(Key("a"), sqlite3.connect(":memory:"), 5)
+    with entry(*eval_input(scope)):
+        assert as_input(find)(Key("a"), object(), 5) == "a"
+        with pytest.raises(pixie.WrapRegistryMissError):
+            as_input(find)(Key("b"), object(), 5)
+
+
+def test_a_value_that_changes_under_one_name_comes_back_in_order():
+    with recording() as scope:
+        for value in (1, 1, True, 2, 2, 2):
+            as_input(value)
+    assert eval_input(scope) == [{"name": "it", "calls": [{"value": one} for one in (1, 1, True, 2)]}]
+    with entry(*eval_input(scope)):
+        assert repr([as_input(None) for _ in range(6)]) == "[1, 1, True, 2, 2, 2]"
+
+
+@pytest.mark.parametrize("mode", [nullcontext, recording, entry])
+def test_a_stream_still_streams_and_takes_send_throw_and_close(mode):
+    seen = []
+
+    def talk():
+        try:
+            seen.append((yield "a"))
+            yield "b"
+        except KeyError:
+            yield "c"
+        finally:
+            seen.append("closed")
+
+    async def talk_async():
+        try:
+            seen.append((yield "a"))
+            yield "b"
+        except KeyError:
+            yield "c"
+        finally:
+            seen.append("closed")
+
+    async def drive(stream):
+        seen.extend([await anext(stream), await stream.asend(1), await stream.athrow(KeyError())])
+        await stream.aclose()
+
+    with mode():
+        for stream in (as_output(talk()), as_output(talk)()):
+            assert inspect.isgenerator(stream)
+            seen.extend([next(stream), stream.send(1), stream.throw(KeyError())])
+            stream.close()
+        for stream in (as_output(talk_async()), as_output(talk_async)()):
+            assert inspect.isasyncgen(stream)
+            asyncio.run(drive(stream))
+    assert seen == [1, "a", "b", "c", "closed"] * 4
+
+
+@pytest.mark.parametrize(
+    ("chunks", "whole"),
+    [
+        (["pass", "word"], "password"),
+        ([None, "pass", None, "word"], "password"),
+        (["é".encode()[:1], "é".encode()[1:]], "é"),
+        (["pass", "word", {"done": True}], ["password", {"done": True}]),
+        ([1, None], [1, None]),
+        ([{"a": 1}], [{"a": 1}]),
+        ([], []),
+    ],
+)
+def test_text_chunks_are_joined(chunks, whole):
+    with entry() as scope:
+        assert list(as_output(iter(chunks))) == chunks
+    assert captured(scope) == [whole]
+
+
+def test_a_stream_is_captured_as_far_as_it_was_read():
+    with entry() as scope:
+        as_output(iter("never read"))
+        assert next(as_output(iter("abc"))) == "a"
+    assert captured(scope) == ["a"]
+
+
+def test_an_input_stream_keeps_its_chunks_and_its_failure():
+    def app(live):
+        def chunks():
+            live()
+            yield from "ab"
+            raise ConnectionError("cut")
+
+        got = []
+        with pytest.raises(ConnectionError, match="cut"):
+            got.extend(as_input(chunks)())
+        return got
+
+    assert recorded_and_replayed(app) == (["a", "b"],) * 2
+
+
+def query(live=lambda: None) -> sqlite3.Cursor:
+    live()
+    return sqlite3.connect(":memory:").execute("SELECT column1 AS n FROM (VALUES (1), (2), (3), (4), (5))")
+
+
+def read(cursor):
+    with closing(cursor):
+        return cursor.fetchone(), next(cursor), cursor.fetchmany(2), cursor.fetchall(), cursor.fetchone()
+
+
+ROWS = ((1,), (2,), [(3,), (4,)], [(5,)], None)
+
+
+@pytest.mark.parametrize("mode", [nullcontext, recording, entry])
+def test_the_app_gets_every_row_of_a_cursor(mode):
+    with mode() as scope:
+        assert read(as_output(as_output(query()))) == ROWS
+    assert scope is None or captured(scope) == [[[1], [2], [3], [4], [5]]] * 2
+
+
+def test_a_cursor_is_replayed_with_its_description():
+    def app(live):
+        cursor = as_input(query)(live)
+        return cursor.description[0][0], read(cursor)
+
+    assert recorded_and_replayed(app) == (("n", ROWS),) * 2
+    with entry(it=[[1], [2]]):
+        assert as_input(query)().fetchall() == [[1], [2]]
+
+
+def test_an_async_cursor_that_is_no_iterator_itself():
+    class Cursor:
+        async def __aiter__(self):
+            yield (2,)
+
+        async def fetchone(self):
+            return (1,)
+
+        async def fetchall(self):
+            return [(3,)]
+
+    async def use(cursor):
+        return await cursor.fetchone(), await anext(aiter(cursor)), await cursor.fetchall()
+
+    assert (
+        recorded_and_replayed(lambda _: asyncio.run(use(as_input(Cursor())))) == (((1,), (2,), [(3,)]),) * 2
+    )
+
+
+def test_a_dropped_cursor_is_freed_at_once_so_that_it_holds_no_lock():
+    gc.disable()
+    try:
+        with recording():
+            cursor = query()
+            alive = weakref.ref(cursor)
+            as_input(cursor).fetchone()
+            del cursor
+            assert alive() is None
+    finally:
+        gc.enable()
+
+
+def test_using_more_of_a_stream_than_its_items_is_reported():
+    with recording() as scope:
+        assert as_input(query()).execute("SELECT 7").fetchall() == [(7,)]
+    with pytest.raises(UnusableTraceError, match=r"used \.execute of a Cursor"):
+        eval_input(scope)
+
+
+def test_an_input_whose_call_was_cancelled_is_reported():
+    async def app():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(as_input(asyncio.sleep)(60), 0.001)
+
+    with recording() as scope:
+        asyncio.run(app())
+    with pytest.raises(UnusableTraceError, match="cancelled"):
+        eval_input(scope)
+
+
+def test_wraps_that_only_an_input_reaches_are_marked():
+    with recording() as scope:
+        as_input(lambda: wrap(as_output(1), purpose="input", name="inner"))()
+        list(wrap(as_output(iter("a")), purpose="input", name="stream"))
+        as_output(lambda: wrap(2, purpose="input", name="in an output"))()
+    assert [event["name"] for event in scope.events if event.get("nested")] == ["out", "inner", "out"]
+    assert [item["name"] for item in eval_input(scope)] == ["it", "stream", "in an output"]
