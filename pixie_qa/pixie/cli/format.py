@@ -1,0 +1,36 @@
+"""`pixie format`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pixie import files, plain
+from pixie.cli.trace import check_output
+from pixie.reports import text
+from pixie.reports.console import Console
+from pixie.runner.from_trace import cautions, entry_from_trace, shared_inputs
+from pixie.tracing.files import read_trace
+
+Option = typer.Option
+
+
+def command(
+    input_path: Annotated[Path, Option("--input", help="A trace.")],
+    output: Annotated[Path, Option(help="The entry to write, a JSON file.")],
+    expected: Annotated[str | None, Option(help="Text to expect in place of the recorded output.")] = None,
+) -> None:
+    """Turn a trace into a dataset entry that expects the recorded output."""
+    trace = read_trace(input_path)
+    check_output(output, input_path)
+    entry = entry_from_trace(trace, plain.UNSET if expected is None else expected)
+    notes = cautions(trace)
+    if shared := shared_inputs(trace):
+        notes.append(
+            "Import, setup() or teardown() read inputs, which an entry cannot give. `pixie dataset add --trace` "
+            f'adds them to the dataset; or paste beside its "entries": "eval_input": {plain.dumps(shared)}'
+        )
+    files.write_atomically(output, plain.dumps_indented(entry) + "\n")
+    Console(sys.stdout).line(text.safe(f"Wrote {files.shown(output)}: entry {entry['id']}"))
+    Console(sys.stderr).notes(notes)

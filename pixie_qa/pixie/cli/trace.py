@@ -1,0 +1,109 @@
+"""`pixie trace` and `pixie trace filter`"""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pixie import files, plain
+from pixie.cli import options
+from pixie.cli.output import print_error
+from pixie.errors import MechanicalError, UsageError, did_you_mean
+from pixie.instrument import redaction
+from pixie.reports import text
+from pixie.reports.console import Console
+from pixie.tracing.files import PURPOSES, Trace, read_trace, write_trace
+
+if TYPE_CHECKING:
+    from pixie.runner.stage import Stage
+
+Option = typer.Option
+app = typer.Typer()
+_USAGE = "Run: pixie trace --runnable file.py:Name --input in.json --output t.jsonl"
+
+
+@app.callback(invoke_without_command=True)
+def command(
+    context: typer.Context,
+    runnable: Annotated[str | None, Option(help="What to run, as file.py:Name.")] = None,
+    input_path: Annotated[Path | None, Option("--input", help="A JSON file with the input_data.")] = None,
+    output: Annotated[Path | None, Option(help="The trace to write, a JSONL file.")] = None,
+    timeout: options.Timeout = None,
+) -> None:
+    """Run the app once with its real dependencies, and record what passes its wraps."""
+    if context.invoked_subcommand:
+        return
+    if not runnable or input_path is None or output is None:
+        given = {"--runnable": runnable, "--input": input_path, "--output": output}
+        raise UsageError(f"missing {', '.join(flag for flag, value in given.items() if not value)}", _USAGE)
+    from pixie.cli.supervising import supervise
+
+    input_data = files.read_json(input_path)
+    if plain.too_deep(input_data):
+        raise files.nested_too_deep(files.shown(input_path))
+    check_output(output, input_path)
+    supervise(lambda stage: _trace(stage, runnable, input_data, output.absolute(), timeout))
+
+
+def check_output(output: Path, source: Path) -> None:
+    """Before the work, since a real run may cost money."""
+    if output.is_dir() or (output.exists() and output.samefile(source)):
+        what = "a folder" if output.is_dir() else "the input file"
+        raise UsageError(f"--output {files.shown(output)} is {what}", "Name a new file.")
+    folder = next(folder for folder in output.absolute().parents if folder.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise files.cannot_write(output, f"{files.shown(folder)} is not a folder that can be written")
+
+
+def _trace(stage: "Stage", runnable: str, input_data: Any, output: Path, timeout: float | None) -> int:
+    from pixie.project import load_project
+    from pixie.runner.trace_run import run_traced
+
+    console, remarks = Console(sys.stdout), Console(sys.stderr)
+    traced = run_traced(stage, load_project(timeout=timeout, concurrency=1), runnable, input_data, output)
+    if traced.printed:
+        remarks.line(text.safe(traced.printed.rstrip("\n")))
+    errors, is_broken = [], False
+    for row in traced.errors:
+        error = row["error"]
+        message = f"{error['type']}: {error['message']}"
+        errors.append(MechanicalError(message, error.get("fix", ""), detail=error.get("detail", "")))
+        is_broken |= row["kind"] == "mechanical"
+    if trace := traced.trace:
+        write_trace(trace)
+        console.line(text.safe(f"Wrote {files.shown(output)}: {_contents(trace)}"))
+        if unusable := list(trace.unreplayable().values()):
+            errors, is_broken = errors + unusable, True
+        if not errors and not any("data" in event for event in trace.reached("output")):
+            remarks.notes(['No output was captured. Wrap the answer with purpose="output", or return it.'])
+    for problem in errors:
+        print_error(problem)
+    return 2 if is_broken or not trace else 1 if errors else 0
+
+
+def _contents(trace: Trace) -> str:
+    counts = {purpose: len(list(trace.wraps(purpose))) for purpose in PURPOSES}
+    counts["LLM call"] = sum(event["type"] == "llm_span" for event in trace.events)
+    return ", ".join(text.counted(count, noun) for noun, count in counts.items() if count) or "no events"
+
+
+@app.command("filter")
+def filter_events(
+    file: Annotated[Path, typer.Argument(help="A trace.")],
+    purpose: Annotated[
+        list[str], Option(help="input, output, state or llm. Repeat it, or use commas, for several.")
+    ],
+) -> None:
+    """Print a trace's events of one purpose, as JSON lines."""
+    known = (*PURPOSES, "llm")
+    wanted = {word.strip().lower() for words in purpose for word in words.split(",")}
+    for word in sorted(wanted.difference(known)):
+        raise UsageError(f"--purpose {word!r} is unknown", did_you_mean(word, known))
+    console = Console(sys.stdout)
+    for event in read_trace(file).events:
+        if ("llm" if event["type"] == "llm_span" else event.get("purpose")) in wanted:
+            line = redaction.redacted_line(event).removesuffix("\n")
+            # With ASCII escapes, what a terminal would obey is harmless and still JSON.
+            console.line(line if line.isprintable() else plain.dumps_sorted(plain.loads(line)))

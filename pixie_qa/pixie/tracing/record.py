@@ -1,0 +1,182 @@
+"""`pixie.record`: a trace of one real request, made inside the user's own running app."""
+
+from __future__ import annotations
+
+import logging
+import os
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pixie.instrument.scope import Scope, current, enclosing, running_scope, runtime
+
+if TYPE_CHECKING:
+    from pixie.tracing.files import Trace
+
+_random = random.SystemRandom()  # the module's own generator may be one that the app has seeded
+_warned: set[str] = set()
+_lock = threading.Lock()
+
+
+class _Recording(Scope):
+    """Tells a recording from a test's scope."""
+
+
+class record:
+    """Record the block as one trace in the folder `path`. Use it with `with` or `async with`, once per request.
+
+    `input_data` is what a test will give the runnable, and `sample` the share of uses to record. The block is
+    never broken: what goes wrong in recording is logged, once, to the logger `pixie`. In a test it does nothing.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], input_data: Any = None, sample: float = 1.0) -> None:
+        self._folder = path
+        self._input_data = input_data
+        self._sample = sample
+        self._scope: Scope | None = None
+        self.path: Path | None = None
+        """The trace's file, once the block has ended and it has been written."""
+
+    def __enter__(self) -> record:
+        with _never_raising():
+            if not 0 <= self._sample <= 1:
+                raise ValueError(f"sample must be from 0 to 1, not {self._sample!r}")
+            if _random.random() < self._sample and not _is_under_test():
+                self._open()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if trace := self._close(error):
+            self._write(trace)
+
+    async def __aenter__(self) -> record:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not (trace := self._close(error)):
+            return
+        import asyncio
+
+        writing = None
+        if error is None or isinstance(
+            error, Exception
+        ):  # a task that is being cancelled or closed cannot wait
+            with suppress(RuntimeError):  # another kind of event loop, or one that is shutting down
+                writing = asyncio.get_running_loop().run_in_executor(None, self._write, trace)
+        if writing is None:
+            self._write(trace)
+        else:
+            await asyncio.shield(writing)
+
+    def _open(self) -> None:
+        from pixie.instrument.snapshot import snapshot
+
+        _prepare()
+        self._folder = Path(self._folder).absolute()
+        self._input_data, _, problem = snapshot(self._input_data)  # now, before the app changes it
+        if problem:
+            _warn("input_data", f"its input_data cannot be given to a test: {problem}")
+        self._outer, self._outer_purpose = running_scope(), enclosing.get()
+        self._scope = _Recording()
+        self._tokens = current.set(self._scope), enclosing.set(None)
+
+    def _close(self, error: BaseException | None) -> Trace | None:
+        """The trace to write, if there is one."""
+        scope, self._scope = self._scope, None
+        if scope is None:
+            return None
+        with _never_raising():
+            from pixie.tracing.files import Trace
+
+            try:
+                scope.end()
+            finally:
+                events = [
+                    event.copy() for event in scope.events
+                ]  # work that is still running may change them
+                scope.events = []  # a thread that the block started may hold the scope for ever
+                self._leave()
+            self._tell_outer(events)
+            name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{os.urandom(4).hex()}.jsonl"
+            return Trace(Path(self._folder, name), self._input_data, events, error=_failure(error))
+        return None
+
+    def _leave(self) -> None:
+        try:
+            current.reset(self._tokens[0])
+            enclosing.reset(self._tokens[1])
+        except ValueError:
+            raise ValueError(
+                "the block ended in another context than it began in, so part of it was not seen. "
+                "Servers run a plain generator that way; make it async"
+            ) from None
+
+    def _tell_outer(self, events: list[dict[str, Any]]) -> None:
+        """A recording around this one needs its events too."""
+        if self._outer is not None:
+            for event in events:
+                self._outer.add(event | {"nested": True} if self._outer_purpose == "input" else event.copy())
+
+    def _write(self, trace: Trace) -> None:
+        with _never_raising():
+            from pixie.instrument.redaction import redact_text
+            from pixie.tracing.files import write_trace
+
+            write_trace(trace)
+            self.path = trace.path
+            for name, problem in trace.unreplayable().items():
+                _warn(f"input {name}", redact_text(problem.message))
+            for event in trace.wraps("output"):
+                if "stream" in event and "data" not in event:
+                    _warn(
+                        f"output {event['name']}",
+                        f"its output {event['name']!r} was not read inside the block",
+                    )
+
+
+def _is_under_test() -> bool:
+    scope = running_scope() or current.get()
+    if scope is None or isinstance(scope, _Recording):
+        return runtime.on_stray is not None
+    return not scope.ended or scope.inputs is not None
+
+
+@cache
+def _prepare() -> None:
+    """If the user's patterns cannot be read this raises, so that nothing is written without them."""
+    from pixie import hooks
+    from pixie.instrument import redaction
+    from pixie.project import redact_patterns
+
+    redaction.configure(redact_patterns())
+    hooks.install()
+
+
+def _failure(error: BaseException | None) -> dict[str, str] | None:
+    from pixie.instrument.snapshot import message_of
+
+    if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
+        return None
+    return {"type": type(error).__name__, "message": message_of(error)}
+
+
+@contextmanager
+def _never_raising() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # A failed write names a new file each time, before the reason.
+        _warn(f"{type(error).__name__} {str(error).rpartition(': ')[2]}", str(error), "wrote no trace")
+
+
+def _warn(cause: str, message: str, outcome: str = "made a trace that a test cannot use") -> None:
+    with _lock:
+        if cause in _warned or len(_warned) >= 100:
+            return
+        _warned.add(cause)
+    logging.getLogger("pixie").warning("pixie.record %s: %s. This is said once.", outcome, message)
