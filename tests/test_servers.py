@@ -91,7 +91,7 @@ def listen(kind):
         return server.server_port, server.serve_forever
     import uvicorn
     sock = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(asgi(kind == "asgi"), log_level="warning"))
+    server = uvicorn.Server(uvicorn.Config(asgi(kind == "asgi"), log_level="critical"))
     return sock.getsockname()[1], lambda: server.run([sock])
 
 if __name__ == "__main__":

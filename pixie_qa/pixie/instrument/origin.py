@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
+from contextvars import Context
 from functools import cache
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
@@ -30,17 +33,17 @@ def user_line() -> str:
     from pixie import files
 
     frames = list(_callers())
-    found = _first_of_user(frames) or _first_of_user(_awaiting_a_connection())
-    in_packages = (frame for frame in reversed(frames) if "site-packages" in frame.f_code.co_filename)
-    frame = found or next(in_packages, frames[-1])
+    # Whoever started the event loop is the last resort: that line says little about this task.
+    in_task = list(takewhile(lambda frame: frame.f_code.co_qualname != "Handle._run", frames))
+    found = _first_of_user(in_task) or _first_of_user(_awaiting_a_connection()) or _first_of_user(frames)
+    in_packages = (frame for frame in reversed(in_task) if "site-packages" in frame.f_code.co_filename)
+    frame = found or next(in_packages, in_task[-1])
     return f"{files.shown(frame.f_code.co_filename).rpartition('site-packages/')[2]}:{frame.f_lineno}"
 
 
 def _callers() -> Iterator[FrameType]:
-    """Innermost first, as far as the event loop: whoever started that is no caller."""
-    loop = getattr(sys.modules.get("asyncio"), "Handle", None)
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and not (loop and frame.f_code is loop._run.__code__):
+    while frame is not None:
         yield frame
         frame = frame.f_back
 
@@ -70,6 +73,5 @@ def _awaiting_a_connection() -> list[FrameType]:
 def context_of(task: Any) -> Any:
     if hasattr(task, "get_context"):
         return task.get_context()
-    # Python 3.11 shows a task's context only beside the callback that will wake it.
-    waiting = getattr(task._fut_waiter, "_callbacks", None) or ()
-    return next((context for wake, context in waiting if getattr(wake, "__self__", None) is task), None)
+    # Python 3.11 shows a task's context to the garbage collector alone.
+    return next((held for held in gc.get_referents(task) if isinstance(held, Context)), None)

@@ -9,7 +9,6 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import _bootstrap  # type: ignore[attr-defined]
 from typing import Any
 
 from pixie import hooks
@@ -64,7 +63,7 @@ def leave() -> None:
 
 def label_of(command: Any) -> str:
     words = [command] if isinstance(command, str | bytes | os.PathLike) else list(command)
-    first, *rest = map(os.fsdecode, words)
+    first, *rest = map(os.fsdecode, words or ["?"])
     return " ".join(" ".join([os.path.basename(first) if rest else first, *rest]).split())[:80]
 
 
@@ -85,9 +84,10 @@ def after_fork(ticket: Ticket | None) -> None:
 
 def _release_imports() -> None:
     """Another entry's thread may have been importing a module, and is not here to finish it."""
-    for name, reference in list(_bootstrap._module_locks.items()):
+    locks = getattr(sys.modules["_frozen_importlib"], "_module_locks", {})
+    for name, reference in list(locks.items()):
         if getattr(reference(), "owner", None) not in (None, threading.get_ident()):
-            del _bootstrap._module_locks[name]
+            del locks[name]
             if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
                 del sys.modules[name]
 
@@ -96,8 +96,8 @@ def _keep_printing(streams: list[Any]) -> None:
     """A stream that the app redirected is the app's to read. One shared with the test goes to the entry."""
     for descriptor, name in enumerate(("stdout", "stderr"), 1):
         stream, shared = getattr(sys, name), streams[descriptor - 1]
-        if shared and shared == identity_of(descriptor) and not isinstance(stream, printing._Router):
-            setattr(sys, name, printing._Router(stream))
+        if shared and shared == identity_of(descriptor) and not isinstance(stream, printing.Router):
+            setattr(sys, name, printing.Router(stream))
 
 
 class _Interrupted(BaseException):

@@ -44,7 +44,7 @@ class Hub:
 
     def ticket(self, scope: Scope | None) -> Ticket:
         terms = terms_of(scope) | {"one_at_a_time": runtime.sole is not None}
-        if isinstance(sys.stdout, printing._Router):
+        if isinstance(sys.stdout, printing.Router):
             terms["streams"] = [identity_of(1), identity_of(2)]
         return Ticket(LOOPBACK, self.port, self.key, self.guests_of(scope).id if scope else "", terms)
 

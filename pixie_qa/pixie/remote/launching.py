@@ -6,6 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -100,7 +101,9 @@ def posix_spawn(spawn: Callable[..., int], path: Any, argv: Any, env: Any, /, **
 def start_process(start: Callable[[Any], None], process: Any) -> None:
     target = getattr(process, "_target", None)
     is_worker = str(getattr(target, "__module__", "")).startswith(_POOL_MODULES)
-    ticket = ticket_here()
+    # A pool goes on replacing its workers after the entry that made it has timed out.
+    with inside(running_scope(), enclosing.get()) if is_worker else nullcontext():
+        ticket = ticket_here()
     token = starting.set(ticket and ticket._replace(is_worker=is_worker))
     try:
         start(process)
