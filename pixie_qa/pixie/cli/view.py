@@ -18,4 +18,5 @@ def command(
     from pixie.reports.html import open_run_page
 
     stored = find_run(load_project().results_dir, run)
+    stored.keep_entries()
     print(text.safe(files.shown(open_run_page(stored, Summary.of(stored)))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pixie.reports.html.comparison_page import write_comparison_page
 from pixie.reports.html.run_page import open_run_page, write_run_page
 
-__all__ = ["open_run_page", "write_run_page"]
+__all__ = ["open_run_page", "write_comparison_page", "write_run_page"]

@@ -2,43 +2,49 @@
 
 from __future__ import annotations
 
-from itertools import islice
 from typing import Any
 
 from pixie import plain
 from pixie.instrument import redaction
 
-_SHORTEST_TEXT = 200
-_CHARACTERS_PER_ITEM = 8  # so that a row's own keys survive even the deepest cut
+_LEAST_ROOM = 200  # so that names, roles and short values survive however little room is left
 
 
 def fitted(rows: list[Any], room: int, *, keep_rows: bool = False) -> str:
-    """The rows as JSONL of about `room` characters: long values are cut first, and then the last rows go."""
-    limit = max(room * 3 // 4, _SHORTEST_TEXT)
-    while True:
-        lines: list[str] = []
-        left = room
-        for row in rows:
-            lines.append(plain.dumps(_cut(row, limit)))
-            left -= len(lines[-1])
-            if left < 0 and not keep_rows:
-                break
-        if left >= 0 or limit == _SHORTEST_TEXT:
-            return "\n".join(lines)
-        limit = max(limit // 4, _SHORTEST_TEXT)
+    """The rows as JSONL of about `room` characters. Each keeps its own keys, but the last rows may go."""
+    lines: list[str] = []
+    for at, row in enumerate(rows):
+        if room <= 0 and lines and not keep_rows:
+            break
+        lines.append(plain.dumps(_cut(row, _portion(room, len(rows) - at), keep_keys=True)))
+        room -= len(lines[-1]) + 1
+    return "\n".join(lines)
 
 
-def _cut(value: Any, limit: int) -> Any:
-    if isinstance(value, str):
-        if len(value) <= limit:
-            return value
-        kept = redaction.redact_text(value[: limit + 4000])[:limit]  # the cut could leave half a secret
+def _portion(room: int, items_left: int) -> int:
+    """One large item must leave something for those after it."""
+    return max(room * 2 // 3 if items_left > 1 else room, _LEAST_ROOM)
+
+
+def _cut(value: Any, room: int, *, keep_keys: bool = False) -> Any:
+    if isinstance(value, str) and len(value) > room:
+        kept = redaction.redact_text(value[: room + 4000])[:room]  # the cut could leave half a secret
         return f"{kept} … ({len(value):,} characters in all)"
-    most = limit // _CHARACTERS_PER_ITEM
     if isinstance(value, list):
-        items = [_cut(item, limit) for item in value[:most]]
-        return items if len(value) <= most else [*items, f"… ({len(value):,} items in all)"]
+        items: list[Any] = []
+        for item in value:
+            if room <= 0:
+                return [*items, f"… ({len(value):,} items in all)"]
+            items.append(_cut(item, _portion(room, len(value) - len(items))))
+            room -= len(plain.dumps(items[-1])) + 2
+        return items
     if isinstance(value, dict):
-        pairs = {_cut(key, limit): _cut(item, limit) for key, item in islice(value.items(), most)}
-        return pairs if len(value) <= most else pairs | {"…": f"({len(value):,} keys in all)"}
+        pairs: dict[str, Any] = {}
+        for key, item in value.items():
+            if room <= 0 and not keep_keys:
+                return pairs | {"…": f"({len(value):,} keys in all)"}
+            name = _cut(key, max(room, _LEAST_ROOM))
+            pairs[name] = _cut(item, _portion(room, len(value) - len(pairs)))
+            room -= len(name) + len(plain.dumps(pairs[name])) + 6
+        return pairs
     return value

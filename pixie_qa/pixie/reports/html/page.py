@@ -13,18 +13,19 @@ import jinja2
 from markupsafe import Markup
 
 import pixie
-from pixie import files, plain
+from pixie import plain
 from pixie.instrument import redaction
-from pixie.reports import text
+from pixie.reports import figures, text
+from pixie.reports.exports import write_report
 
 _HERE = Path(__file__).parent
 _STYLES = ("page", "overview", "entries", "detail")
 # They are joined into one module, in this order, with the page's own script last.
 _SCRIPTS = ("dom", "store", "values", "diff", "timeline", "trial", "table", "app")
-_BLOCKS_GO_HERE = b"<!-- blocks -->"
+_BLOCKS_GO_HERE = "<!-- blocks -->"
 
 
-def write_page(path: Path, kind: str, index: dict[str, Any], blocks: list[bytes], **context: Any) -> None:
+def write_page(path: Path, kind: str, index: dict[str, Any], blocks: list[str], **context: Any) -> None:
     """`kind` names the template and its script. `index` is the entry table, and `blocks` what is behind it."""
     style = _joined(f"{name}.css" for name in _STYLES)
     script = _joined(f"{name}.js" for name in (*_SCRIPTS, kind))
@@ -36,7 +37,9 @@ def write_page(path: Path, kind: str, index: dict[str, Any], blocks: list[bytes]
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(text=text, entry_fragment=_entry_fragment, version=pixie.__version__)
+    environment.globals.update(
+        text=text, figures=figures, entry_fragment=_entry_fragment, version=pixie.__version__
+    )
     page = environment.get_template(f"{kind}.html").render(
         context,
         style=Markup(style),
@@ -45,9 +48,9 @@ def write_page(path: Path, kind: str, index: dict[str, Any], blocks: list[bytes]
         script_hash=_hash(script),
         index=Markup(_script_json(index)),
     )
-    head, _, tail = plain.to_bytes(page).rpartition(_BLOCKS_GO_HERE)
-    tags = (b'<script type="text/plain" class="block">%b</script>\n' % block for block in blocks)
-    files.write_atomically(path, b"".join([head, *tags, tail]))
+    head, _, tail = page.rpartition(_BLOCKS_GO_HERE)
+    tags = (f'<script type="text/plain" class="block">{block}</script>\n' for block in blocks)
+    write_report(path, "".join([head, *tags, tail]))
 
 
 def _printable(value: Any) -> Any:

@@ -4,27 +4,31 @@ from __future__ import annotations
 
 from typing import Any
 
+from pixie.instrument import redaction
 from pixie.llm.usage import Usage
 from pixie.reports import text
+from pixie.results.baseline import Outcome
 from pixie.results.models import EntryResult, Status, worst
+from pixie.results.tallies import is_flaky
 
 _TITLE_WIDTH = 300
 
 
-def entry_row(entry: EntryResult) -> dict[str, Any]:
+def entry_row(entry: EntryResult, title: str) -> dict[str, Any]:
     trials = entry.trials
     row = {
         "dataset": entry.dataset_name,
         "id": entry.id,
-        "title": title(entry),
+        "title": _shortened(title),
         "status": entry.status,
-        "scores": score_cells(entry),
-        "ms": round(sum([trial.config.get("durationMs", 0) for trial in trials]) / len(trials), 2),
+        "scores": _score_cells(entry),
+        "ms": round(sum([trial.config.get("durationMs", 0) for trial in trials]), 2),
     }
     if tags := trials[0].config.get("tags"):
         row["tags"] = tags
     if len(trials) > 1:
-        row["trials"] = [trial.status for trial in trials]
+        row["trials"] = _trials_text(sum(trial.status == "passed" for trial in trials), len(trials))
+        row["flaky"] = is_flaky(entry)
     if totals := [totals for trial in trials for totals in trial.config.get("usage", {}).values()]:
         usage = Usage()
         for one in totals:
@@ -34,20 +38,42 @@ def entry_row(entry: EntryResult) -> dict[str, Any]:
     return row
 
 
-def title(entry: EntryResult) -> str:
-    whole = text.entry_title(entry)
-    return whole if len(whole) <= _TITLE_WIDTH else text.one_line(whole[: 2 * _TITLE_WIDTH], _TITLE_WIDTH)
+def outcome_row(outcome: Outcome, marks: dict[str, float]) -> dict[str, Any]:
+    """For a baseline file, which has the scores but not whether each of them passed."""
+    status = "passed" if outcome.status == "passed" else "neutral"
+    cells: list[list[Any]] = [[name, "pending", "pending", None] for name in outcome.pending]
+    for name, score in outcome.scores.items():
+        if name not in outcome.pending:
+            cells.append([name, status, text.score_text(score, marks.get(name, 0.5)), score])
+    trials = _trials_text(outcome.trials.get("passed", 0), sum(outcome.trials.values()))
+    return {"status": outcome.status, "scores": cells, "trials": trials}
 
 
-def score_cells(entry: EntryResult) -> list[list[Any]]:
-    """For each evaluator: its name, its worst status, its text, and a score unless a trial lacks one."""
+def _trials_text(passed: int, trials: int) -> str:
+    return f"{passed} of {trials} trials passed" if trials > 1 else ""
+
+
+def _shortened(title: str) -> str:
+    if len(title) <= _TITLE_WIDTH:
+        return title
+    return redaction.redact_text(title[: _TITLE_WIDTH + 4000])[:_TITLE_WIDTH] + "…"
+
+
+def _score_cells(entry: EntryResult) -> list[list[Any]]:
+    """For each evaluator: its name, its worst status, its text, and a score unless a trial lacks one.
+
+    An error of the entry itself is a cell without a name.
+    """
     statuses: dict[str, list[Status]] = {}
+    own_errors: dict[str, Status] = {}
     for trial in entry.trials:
         for row in trial.evaluations:
-            name = row["error"]["type"] if row["evaluator"] is None and "error" in row else row["evaluator"]
-            statuses.setdefault(name, []).append(trial.row_status(row))
+            if row["evaluator"] is None and "error" in row:
+                own_errors[row["error"]["type"]] = trial.row_status(row)
+            else:
+                statuses.setdefault(row["evaluator"] or "", []).append(trial.row_status(row))
     scores, marks = entry.scores(), entry.trials[0].min_scores
-    cells: list[list[Any]] = []
+    cells: list[list[Any]] = [["", status, name, None] for name, status in own_errors.items()]
     for name, seen in statuses.items():
         status = seen[0] if len(seen) == 1 else worst(seen)
         if status not in ("passed", "failed"):
@@ -55,7 +81,7 @@ def score_cells(entry: EntryResult) -> list[list[Any]]:
             continue
         shown = text.score_text(scores[name], marks.get(name))
         if seen.count("passed") not in (0, len(entry.trials)):  # a mean alone would hide the other trials
-            shown += f" ({seen.count('passed')} of {len(entry.trials)})"
+            shown += f" ({seen.count('passed')} of {len(entry.trials)} passed)"
         elif len(seen) < len(entry.trials):
             shown += f" ({len(seen)} of {len(entry.trials)} scored)"
         cells.append([name, status, shown, scores[name]])

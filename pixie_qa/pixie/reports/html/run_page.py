@@ -5,14 +5,13 @@ from __future__ import annotations
 import sys
 import webbrowser
 from collections import defaultdict
-from datetime import datetime
 from pathlib import Path
 
 from pixie import files
 from pixie.reports import text
-from pixie.reports.html.details import Details
+from pixie.reports.figures import VERDICT_LABELS
+from pixie.reports.html.blocks import Blocks
 from pixie.reports.html.page import write_page
-from pixie.reports.html.rows import entry_row
 from pixie.reports.html.trend import trend_of
 from pixie.reports.notes import notes
 from pixie.results.gate import exit_code
@@ -25,29 +24,29 @@ _BINS = 10
 
 def write_run_page(run: StoredRun, summary: Summary, path: Path) -> None:
     repeat = run.meta["settings"].get("repeat", 1)
-    details = Details(summary.finished * repeat, (summary.finished - summary.counts["passed"]) * repeat)
+    blocks = Blocks(summary.finished * repeat, (summary.finished - summary.counts["passed"]) * repeat)
     # For each dataset and evaluator, and each tenth of the scale: the entries that passed, and the others.
     histograms: dict[tuple[str, str], list[list[int]]] = defaultdict(lambda: [[0, 0] for _ in range(_BINS)])
     rows = []
     for entry in run.entries():
-        address = details.add(run, entry, is_notable=entry.status != "passed")
-        rows.append(row := entry_row(entry) | {"at": address})
+        rows.append(row := blocks.add(run, entry, is_notable=entry.status != "passed"))
+        if summary.baseline and (verdict := summary.baseline.verdict(entry)):
+            row["verdict"] = VERDICT_LABELS[verdict]
         passed = {name for name, status, *_ in row["scores"] if status == "passed"}
         for name, score in entry.scores().items():
             histograms[entry.dataset_name, name][min(int(score * _BINS), _BINS - 1)][name not in passed] += 1
     write_page(
         path,
         "run",
-        {"testId": run.test_id, "evaluators": sorted({name for _, name in summary.tallies}), "rows": rows},
-        details.blocks(),
+        {"testId": run.test_id, "rows": rows},
+        blocks.packed(),
         meta=run.meta,
         summary=summary,
         code=exit_code(summary),
-        seconds=_seconds(run),
         notes=notes(summary),
         histograms=histograms,
         trend=trend_of(run, summary),
-        cut_entries=details.cut_entries,
+        cut_entries=blocks.cut_entries,
     )
 
 
@@ -58,10 +57,3 @@ def open_run_page(run: StoredRun, summary: Summary) -> Path:
     if not webbrowser.open(path.resolve().as_uri()):
         print(f"No browser could be started. Open {text.safe(files.shown(path))} in one.", file=sys.stderr)
     return path
-
-
-def _seconds(run: StoredRun) -> float | None:
-    started, ended = run.meta["startedAt"], run.meta["endedAt"]
-    return (
-        (datetime.fromisoformat(ended) - datetime.fromisoformat(started)).total_seconds() if ended else None
-    )

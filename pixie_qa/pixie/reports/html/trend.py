@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from pixie.errors import MechanicalError
+from pixie.results.history import current_counts
 from pixie.results.models import STATUSES, Status
 from pixie.results.stored import StoredRun, read_run, run_folders
 from pixie.results.summary import Summary
 
 MOST_RUNS = 20
 _MOST_LOOKED_AT = 100
-_MOST_RECOUNTED_TRIALS = 2_000
+_MOST_RECOUNTED_TRIALS = 10_000
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Point:
     test_id: str
     counts: dict[Status, int]
     may_be_stale: bool = False
-    """It ended with grades pending, and is too large to read again for those given since."""
+    """As it ended: there were too many entries to look for grades given since."""
 
     @property
     def total(self) -> int:
@@ -31,7 +32,7 @@ class Trend:
     points: list[Point] = field(default_factory=list)
     """Oldest first, and ending with the run of the report."""
     left_out: int = 0
-    """Runs that would not be a fair comparison: filtered, unfinished, unreadable or of other datasets."""
+    """Runs that would not be a fair comparison: filtered, unfinished, unreadable or of another kind."""
 
 
 def trend_of(run: StoredRun, summary: Summary) -> Trend:
@@ -46,15 +47,13 @@ def trend_of(run: StoredRun, summary: Summary) -> Trend:
             other = read_run(folder)
             point = Point(other.test_id, {status: int(other.meta["counts"][status]) for status in STATUSES})
             is_whole = 0 < point.total == other.meta["planned"] and not other.meta["filtered"]
-            if not is_whole or not other.meta["endedAt"] or _names(other) != _names(run):
+            if not is_whole or not other.meta["endedAt"] or _kind(other) != _kind(run):
                 trend.left_out += 1
                 continue
-            if point.counts["pending"]:
-                trials = point.total * other.meta["settings"].get("repeat", 1)
-                point.may_be_stale = trials > recount_room
-                if not point.may_be_stale:
-                    recount_room -= trials
-                    point.counts = Summary.of(other).counts
+            recount_room -= point.total * other.meta["settings"].get("repeat", 1)
+            point.may_be_stale = recount_room < 0
+            if not point.may_be_stale:
+                point.counts = current_counts(other)
         except (MechanicalError, KeyError, TypeError, ValueError):  # another run's damage is not this one's
             trend.left_out += 1
         else:
@@ -62,5 +61,6 @@ def trend_of(run: StoredRun, summary: Summary) -> Trend:
     return trend
 
 
-def _names(run: StoredRun) -> set[str]:
-    return {metadata["dataset"] for metadata in run.datasets.values()}
+def _kind(run: StoredRun) -> tuple[set[str], int]:
+    """More trials make an entry harder to pass, so they count as well as the datasets."""
+    return {known["dataset"] for known in run.datasets.values()}, run.meta["settings"].get("repeat", 1)

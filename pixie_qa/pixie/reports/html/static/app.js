@@ -80,6 +80,13 @@ function onKey(event) {
   event.preventDefault();
 }
 
+async function onAddress() {
+  const shownBefore = view.get("show");
+  view = new URLSearchParams(location.hash.slice(1));
+  await draw();
+  if (!openRow && view.has("show") && view.get("show") !== shownBefore) step(1); // a link above chose a filter
+}
+
 function setUpTheme() {
   const system = matchMedia("(prefers-color-scheme: dark)");
   const { dataset } = document.documentElement;
@@ -107,6 +114,6 @@ function start(chosen) {
   $("detail").addEventListener("cancel", closeEntry);
   $("detail").addEventListener("mousedown", (event) => event.target === $("detail") && closeEntry());
   addEventListener("keydown", onKey);
-  addEventListener("hashchange", () => { view = new URLSearchParams(location.hash.slice(1)); draw(); });
+  addEventListener("hashchange", onAddress);
   draw();
 }

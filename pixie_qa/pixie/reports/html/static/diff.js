@@ -32,7 +32,7 @@ function differing(left, right) {
   return { marks, isRough: false };
 }
 
-/** Tokens joined into [text, tag] pieces. A lone space between two differences joins them. */
+/** Tokens joined into [text, tag] pieces. A lone space between two differences joins them, and a lone line break shows. */
 function joined(tokens, marks, tag) {
   const pieces = [];
   tokens.forEach((token, at) => {
@@ -40,7 +40,7 @@ function joined(tokens, marks, tag) {
     if (pieces.length && pieces.at(-1)[1] === own) pieces.at(-1)[0] += token;
     else pieces.push([token, own]);
   });
-  return pieces;
+  return pieces.map(([text, own]) => [own && !text.trim() ? text.replaceAll("\n", "↵\n") : text, own]);
 }
 
 /** The pieces of each text: by word, or by line when the words are too many. */
@@ -77,13 +77,13 @@ function occurrence(part, whole) {
 }
 
 /** A value that is undefined is absent, and nothing is marked against it. */
-function sideBySide(names, values, { isCut = false, mayOccur = false } = {}) {
-  const panes = (boxes) => el("div.beside", boxes.map((box, side) => el("div.pane", el("h4", names[side]), box)));
+function sideBySide(names, values, { isCut = false, isExpected = false } = {}) {
+  const panes = (boxes) => el(isExpected ? "div.beside.expected" : "div.beside", boxes.map((box, side) => el("div.pane", el("h4", names[side]), box)));
   if (values.includes(undefined)) return panes(values.map((value) => valueBox(value) ?? el("p.aside", "(none)")));
   const texts = comparableTexts(values);
-  const where = isCut ? " in the part shown" : "";
+  const where = isCut ? " in the part shown" : texts[0].includes("[redacted]") ? " outside what was redacted" : "";
   if (texts[0] === texts[1]) return [panes(values.map(valueBox)), el("p.aside", `No difference${where}.`)];
-  const found = mayOccur && typeof values[0] === "string" && occurrence(values[0], texts[1]);
+  const found = isExpected && typeof values[0] === "string" && occurrence(values[0], texts[1]);
   if (found) return [panes(found.map(piecesBox)), el("p.aside", "The expected text occurs in the output, where it is marked.")];
   return panes(fromFirstDifference(diffTexts(...texts)).map(piecesBox));
 }

@@ -1,6 +1,7 @@
 // Building elements. Users' text only ever becomes a text node, and never markup.
 
 const $ = (id) => document.getElementById(id);
+const isObject = (value) => value != null && Object.getPrototypeOf(value) === Object.prototype;
 const index = JSON.parse($("index").textContent);
 
 // Control characters, those that reorder text, and lone surrogates.
@@ -13,12 +14,15 @@ function printable(text) {
   });
 }
 
-/** An element from "tag.class.class", optional attributes and listeners, and children. Falsy ones are skipped. */
+/**
+ * An element from "tag.class.class", optional attributes and listeners, and children. Falsy ones are skipped.
+ * A stored value of unknown type goes in brackets, so that it cannot be taken for the attributes.
+ */
 function el(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
   element.classList.add(...classes.filter(Boolean));
-  if (children[0]?.constructor === Object) {
+  if (isObject(children[0])) {
     for (const [name, value] of Object.entries(children.shift())) {
       if (typeof value === "function") element.addEventListener(name, value);
       else if (value != null) element.setAttribute(name, value);
@@ -32,13 +36,13 @@ function el(selector, ...children) {
 
 const MARKS = {
   passed: "✓", failed: "✗", pending: "?", app_error: "!", mechanical_error: "⚠",
-  regressed: "↓", improved: "↑", appeared: "+", went: "−", unchanged: "=",
+  regressed: "↓", improved: "↑", lower: "↘", higher: "↗", appeared: "+", gone: "−", unclear: "?", unchanged: "=",
 };
 const WORST_FIRST = ["mechanical_error", "app_error", "failed", "pending", "passed"];
 
 const label = (status) => status[0].toUpperCase() + status.slice(1).replace("_", " ");
 const mark = (status) => el(`span.mark.${status}`, { "aria-hidden": true }, MARKS[status]);
-const badge = (status) => el(`span.badge.${status}`, mark(status), " ", label(status));
+const badge = (status, title = label(status)) => el(`span.badge.${status}`, mark(status), " ", title);
 const number = (count) => count.toLocaleString("en-US");
 const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
 const section = (title, ...children) => el("section", el("h3", title), children);
@@ -50,7 +54,7 @@ function duration(ms) {
 
 /** A description list from [name, content] pairs, without those that have no content. */
 function pairs(items) {
-  return el("dl.pairs", items.filter((item) => item?.[1]).map(([name, content]) => [el("dt", name), el("dd", content)]));
+  return el("dl.pairs", items.filter((item) => item?.[1]).map(([name, content]) => [el("dt", [name]), el("dd", [content])]));
 }
 
 /** A disclosure whose content is built when it first opens. */

@@ -1,30 +1,39 @@
 // The report of one run.
 
-const trialsText = (row) => row.trials && `${row.trials.filter((one) => one === "passed").length} of ${row.trials.length} trials passed`;
 const hasCosts = index.rows.some((row) => row.costText);
+
+/** A failure that the baseline tolerates comes after all else that did not pass. */
+const urgency = (row) => (row.verdict === "known failure" ? WORST_FIRST.indexOf("passed") - 0.5 : WORST_FIRST.indexOf(row.status));
+
+function costCell({ cost, costText }) {
+  const [known, unknown] = costText?.split(" + ") ?? [];
+  return cost === null ? "unknown" : [known, unknown && el("small", " + unknown")];
+}
 
 start({
   columns: [
     {
-      key: "status", title: "Status", sortBy: (row) => WORST_FIRST.indexOf(row.status),
-      cell: (row) => [badge(row.status), row.trials && el("small", trialsText(row))],
+      key: "status", title: "Status", sortBy: urgency,
+      cell: (row) => [badge(row.status), [row.verdict, row.trials].map((fact) => fact && el("small", fact))],
     },
     { key: "entry", title: "Entry", cell: entryLink, sortBy: (row) => row.title || row.id },
     { key: "scores", title: "Scores", cell: (row) => chips(row.scores), sortBy: (row) => lowestScore(row.scores) },
     { key: "ms", title: "Time", cell: (row) => duration(row.ms), sortBy: (row) => row.ms },
     hasCosts && {
       key: "cost", title: "Cost", sortBy: (row) => row.cost,
-      cell: (row) => (row.cost === null ? "unknown" : row.costText),
+      cell: costCell,
     },
   ].filter(Boolean),
   filters: [
     ...WORST_FIRST.map((key) => ({ key, title: label(key), test: (row) => row.status === key })),
     { key: "flaky", title: "Flaky", test: (row) => row.flaky },
+    ...["regressed", "new failure", "known failure", "fixed"]
+      .map((key) => ({ key, title: label(key), test: (row) => row.verdict === key })),
   ],
-  evaluatorsOf: (row) => row.scores.map(([name]) => name).filter((name) => index.evaluators.includes(name)),
+  evaluatorsOf: (row) => row.scores.map(([name]) => name).filter(Boolean),
   addressesOf: (row) => [row.at],
   badges: (row) => badge(row.status),
-  facts: (row) => [trialsText(row), duration(row.ms), row.costText].map((fact) => fact && el("span", fact)),
+  facts: (row) => [row.verdict, row.trials, duration(row.ms), row.costText].map((fact) => fact && el("span", fact)),
 
   async detail(row) {
     const trials = await loadTrials(row.at);

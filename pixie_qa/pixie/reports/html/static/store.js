@@ -1,4 +1,4 @@
-// Unpacking the blocks that details.py wrote.
+// Unpacking the blocks that blocks.py wrote.
 
 const TEXTS_PER_TRIAL = 5;
 const blocks = document.querySelectorAll("script.block");
@@ -45,7 +45,7 @@ async function loadTrials(address) {
   return trialTexts(await lastUnpacked.texts, address).map(([head, ...files]) => {
     const [about, config, ...evaluations] = rowsOf(head);
     const [inputs, outputs, trace, printed] = files.map(rowsOf);
-    const records = (rows) => (rows ?? []).filter((row) => row?.constructor === Object);
+    const records = (rows) => (rows ?? []).filter(isObject);
     return {
       ...about, config, evaluations,
       inputs: records(inputs), outputs: records(outputs), trace: records(trace), printed: printed?.[0],

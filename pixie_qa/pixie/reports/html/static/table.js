@@ -20,9 +20,10 @@ function lowestScore(cells) {
 }
 
 function chips(allCells) {
-  const cells = chosenScores(allCells).toSorted((a, b) => WORST_FIRST.indexOf(a[1]) - WORST_FIRST.indexOf(b[1]));
+  const order = [...WORST_FIRST, "neutral"];
+  const cells = chosenScores(allCells).toSorted((a, b) => order.indexOf(a[1]) - order.indexOf(b[1]));
   const shown = cells.slice(0, MOST_CHIPS).map(([name, status, text]) =>
-    el(`span.chip.${status}`, name, " ", el("b", status !== "passed" && `${MARKS[status]} `, text)));
+    el(`span.chip.${status}`, name, " ", el("b", !["passed", "neutral"].includes(status) && `${MARKS[status]} `, text)));
   return el("div.chips", shown, cells.length > MOST_CHIPS && el("small", `and ${cells.length - MOST_CHIPS} more`));
 }
 

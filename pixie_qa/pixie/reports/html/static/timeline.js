@@ -75,8 +75,8 @@ function eventRow(event, start, end) {
   bar.style.width = `${(100 * (event.duration_ms ?? 0)) / end}%`;
   const tone = event.error || event.raises ? "trouble" : event.type === "llm_span" ? "llm" : "";
   const summary = [
-    el("span.kind", kind),
-    el("span.what", el("b", name), " ", el("small", facts.filter(Boolean).join(" · "))),
+    el("span.kind", [kind]),
+    el("span.what", el("b", [name]), " ", el("small", facts.filter(Boolean).join(" · "))),
     el("span.track", bar),
     el("span.took", duration(event.duration_ms)),
   ];

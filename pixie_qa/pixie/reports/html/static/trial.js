@@ -27,6 +27,7 @@ function evaluationItem(row, [status, score, passMark]) {
     said && el("p.message", valueText(said)),
     error?.detail && valueBox(error.detail),
     error?.fix && el("p.message", el("b", "Fix: "), valueText(error.fix)),
+    isObject(row.judge) && el("p.message.aside", `The judge had given ${row.judge.score ?? "no score"}. ${row.judge.reasoning ?? ""}`),
     row.details && disclosure("details", "Details", () => valueBox(row.details)),
   );
 }
@@ -46,7 +47,7 @@ function outputSections(trial) {
     const actual = scoredOutput(trial, name);
     if (!("expectation" in trial.config)) return actual !== undefined && section(title, valueBox(actual));
     const values = [trial.config.expectation, actual];
-    return section(title, sideBySide(["Expected", "Actual"], values, { isCut: trial.cut, mayOccur: true }));
+    return section(title, sideBySide(["Expected", "Actual"], values, { isCut: trial.cut, isExpected: true }));
   });
 }
 

@@ -2,8 +2,6 @@
 
 const FIRST_CHARACTERS = 20000;
 
-const isObject = (value) => value?.constructor === Object;
-
 function sortedKeys(key, value) {
   return isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 }

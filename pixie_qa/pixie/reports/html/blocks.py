@@ -7,7 +7,6 @@ files go in as they are, without being parsed. store.js is the reader.
 
 from __future__ import annotations
 
-import os
 import zlib
 from base64 import b64encode
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +17,7 @@ from pixie import plain
 from pixie.instrument import redaction
 from pixie.reports import text
 from pixie.reports.html.cutting import fitted
+from pixie.reports.html.rows import entry_row
 from pixie.results import entry_files
 from pixie.results.models import EntryResult, Evidence, Row, TrialResult
 from pixie.results.stored import StoredRun
@@ -31,27 +31,29 @@ _FILES = (entry_files.INPUTS, entry_files.OUTPUTS, entry_files.TRACE, entry_file
 _UNREADABLE = "unreadable"  # not JSON, so the page says that the file could not be read
 
 
-class Details:
+class Blocks:
     def __init__(self, trials: int, notable_trials: int) -> None:
         """Notable trials, such as failures, are the ones that get read: they have half the room to themselves."""
         self._room = _share(PAGE_CHARACTERS, trials)
         self._notable_room = max(self._room, _share(PAGE_CHARACTERS // 2, notable_trials))
         self._texts: list[str] = []
         self._size = 0
-        self._blocks: list[Future[bytes]] = []
+        self._blocks: list[Future[str]] = []
         self._packer = ThreadPoolExecutor(1)  # zlib works while the next files are read
         self.cut_entries = 0
 
-    def add(self, run: StoredRun, entry: EntryResult, *, is_notable: bool) -> list[int]:
-        """Returns the entry's address: its block, its first text in that block, and how many trials it has."""
-        address = [len(self._blocks), len(self._texts), len(entry.trials)]
+    def add(self, run: StoredRun, entry: EntryResult, *, is_notable: bool) -> Row:
+        """Returns the entry's row. It is `at` a block, a first text in that block, and a number of trials."""
+        first = len(self._texts)
+        address = [len(self._blocks), first, len(entry.trials)]
         room = self._notable_room if is_notable else self._room
         self.cut_entries += any([self._add_trial(run, trial, room) for trial in entry.trials])  # noqa: C419
+        title = entry.description or _title_from(entry, self._texts[first + 1])
         if self._size > _BLOCK_CHARACTERS:
             self._close_block()
-        return address
+        return entry_row(entry, title) | {"at": address}
 
-    def blocks(self) -> list[bytes]:
+    def packed(self) -> list[str]:
         self._close_block()
         self._packer.shutdown()
         return [block.result() for block in self._blocks]
@@ -63,20 +65,19 @@ class Details:
         rows = "\n".join([plain.dumps(row) for row in (trial.config, *trial.evaluations)])
         texts = [rows, *[_stored_text(folder, name) for name in _FILES]]
         is_cut = sum(map(len, texts)) > room and _shrink(texts, room)
-        if redaction.may_hold_secret("".join(texts)):  # a secret may have been named since the run
-            texts = [_redacted(one) for one in texts]
         verdicts = [_verdict(trial, row) for row in trial.evaluations]
         about = {"place": place, "status": trial.status, "verdicts": verdicts, "cut": is_cut}
         texts[0] = f"{plain.dumps(about)}\n{texts[0]}"
-        if not trial.config.get("description"):  # its title is then its input, which need not be read twice
-            trial.source = Evidence(inputs=_first_input(texts[1]))
         self._texts += texts
         self._size += sum(map(len, texts))
         return is_cut
 
     def _close_block(self) -> None:
-        if self._texts:
-            self._blocks.append(self._packer.submit(_packed, plain.to_bytes("\0".join(self._texts))))
+        block = "\0".join(self._texts)
+        if redaction.may_hold_secret(block):  # a secret may have been named since the run
+            block = "\0".join(map(_redacted, self._texts))
+        if block:
+            self._blocks.append(self._packer.submit(_deflated, plain.to_bytes(block)))
         self._texts, self._size = [], 0
 
 
@@ -84,8 +85,8 @@ def _share(characters: int, trials: int) -> int:
     return max(_LEAST_CHARACTERS, min(TRIAL_CHARACTERS, characters // max(trials, 1)))
 
 
-def _packed(block: bytes) -> bytes:
-    return b64encode(zlib.compress(block, 1))
+def _deflated(block: bytes) -> str:
+    return b64encode(zlib.compress(block, 1)).decode()
 
 
 def _verdict(trial: TrialResult, row: Row) -> list[str]:
@@ -100,9 +101,9 @@ def _stored_text(folder: str, name: str) -> str:
     try:
         with open(folder + name, "rb", buffering=0) as file:
             content = file.readall().decode("utf-8", "replace")
-    except OSError:
+    except OSError as error:
         is_optional = name in (entry_files.TRACE, entry_files.PRINTED)
-        return "" if is_optional and not os.path.lexists(folder + name) else _UNREADABLE
+        return "" if is_optional and isinstance(error, FileNotFoundError) else _UNREADABLE
     return plain.dumps(content) if name == entry_files.PRINTED else content.replace("\0", "\ufffd")
 
 
@@ -132,7 +133,11 @@ def _redacted(lines: str) -> str:
     return _UNREADABLE if rows is None else "\n".join(map(plain.dumps, redaction.redact(rows)))
 
 
-def _first_input(lines: str) -> list[Row]:
-    return [
-        row for row in _parsed(lines.partition("\n")[0]) or () if isinstance(row, dict) and "value" in row
+def _title_from(entry: EntryResult, inputs: str) -> str:
+    """From the inputs as they were just read, which saves reading all its evidence again."""
+    rows = [
+        row for row in _parsed(inputs.partition("\n")[0]) or () if isinstance(row, dict) and "value" in row
     ]
+    trial = entry.trials[0]
+    with_inputs = TrialResult(trial.dataset, trial.index, trial.config, trial.evaluations, Evidence(rows))
+    return text.entry_title(EntryResult(entry.dataset_name, [with_inputs]))

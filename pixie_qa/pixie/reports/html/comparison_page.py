@@ -1,0 +1,71 @@
+"""Two runs side by side."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from pixie.reports import comparing
+from pixie.reports.html.blocks import Blocks
+from pixie.reports.html.page import write_page
+from pixie.reports.html.rows import outcome_row
+from pixie.results.baseline import Key
+from pixie.results.comparison import Comparison, EntryChange
+from pixie.results.stored import StoredRun
+
+_OWN_KEYS = ("id", "title", "tags")  # of the entry, and not of one run of it
+
+
+def write_comparison_page(
+    comparison: Comparison, base: StoredRun | None, new: StoredRun | None, path: Path
+) -> None:
+    """A side that is None came from a baseline file, and has scores but no outputs."""
+    titles = {kind: title for kind, (title, _) in comparing.LISTS.items()}
+    changes: dict[Key, EntryChange] = {}
+    rows: dict[Key, dict[str, Any]] = {}
+    for kind in (*titles, "unchanged"):
+        for change in getattr(comparison, kind):
+            changes[key := (change.dataset, change.id)] = change
+            rows[key] = {"dataset": change.dataset, "id": change.id, "kind": _kind(kind, change)}
+    trials = comparison.base.trials + comparison.new.trials
+    blocks = Blocks(trials, trials * (len(rows) - len(comparison.unchanged)) // max(len(rows), 1))
+    marks: dict[Key, dict[str, float]] = {}
+    datasets = dict.fromkeys(dataset for dataset, _ in rows)
+    for side, run in (("base", base), ("new", new)):
+        if run is None:
+            continue
+        for entry in run.entries():
+            # Two runs of one dataset each are paired under the new run's name for it.
+            key = (entry.dataset_name if len(datasets) != 1 else next(iter(datasets)), entry.id)
+            if (row := rows.get(key)) is None or getattr(changes[key], side) is None:
+                continue  # it finished after the comparison was made
+            row[side] = blocks.add(run, entry, is_notable=row["kind"] != "unchanged")
+            del row[side]["dataset"]
+            row |= {name: row[side].pop(name) for name in _OWN_KEYS if name in row[side]}
+            marks[key] = entry.trials[0].min_scores
+    for key, change in changes.items():
+        for side, outcome in (("base", change.base), ("new", change.new)):
+            if outcome and side not in rows[key]:
+                rows[key][side] = outcome_row(outcome, marks.get(key, {}))
+    test_ids = {"base": comparison.base.test_id, "new": comparison.new.test_id}
+    write_page(
+        path,
+        "comparison",
+        {
+            "testIds": test_ids,
+            "kinds": titles | {"unclear": "Cannot tell", "unchanged": "Unchanged"},
+            "rows": list(rows.values()),
+        },
+        blocks.packed(),
+        comparison=comparison,
+        conclusion=comparing.conclusion_text(comparison),
+        tables=comparing.comparison_tables(comparison),
+        runs={"base": base, "new": new},
+        cut_entries=blocks.cut_entries,
+    )
+
+
+def _kind(listed_as: str, change: EntryChange) -> str:
+    """A mechanical error or a pending grade is no regression, but the entry is not known to be unchanged."""
+    statuses = {side.status for side in (change.base, change.new) if side}
+    return "unclear" if listed_as == "unchanged" and statuses & {"mechanical_error", "pending"} else listed_as
