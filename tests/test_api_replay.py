@@ -13,6 +13,7 @@ from fastapi.testclient import TestClient
 import pixie
 from pixie.errors import UsageError, WrapOutsideEntryError
 from pixie.instrument.scope import runtime
+from support.llm_server import Reply
 
 
 @dataclass
@@ -195,3 +196,13 @@ def test_a_test_client_that_outlives_its_blocks():
                 assert client.get(path).json() == f"Hello {name}"
             assert run.output() == f"Hello {name}"
         assert client.get("/sync").json() == "Hello real"
+
+
+def test_llm_calls_are_captured(llm):
+    import anthropic
+
+    llm.answer = Reply("Let me look.", tool_calls=[("find_order", {"id": 17})])
+    with anthropic.Anthropic(base_url=llm.url, api_key="test") as client, pixie.replay() as run:
+        client.messages.create(model="m", max_tokens=9, messages=[{"role": "user", "content": "Order 17?"}])
+    assert [call["input_messages"][0]["content"] for call in run.llm_calls] == ["Order 17?"]
+    assert [(call["name"], call["arguments"]) for call in run.tool_calls] == [("find_order", {"id": 17})]

@@ -243,6 +243,34 @@ def run(text):
         assert "w0rker" not in result.text
 
 
+def test_recordings_come_back_from_workers_and_are_sent_to_them(project, shared, llm):
+    project.app(f"""
+import httpx
+def ask(text):
+    body = {{"model": "m", "max_tokens": 9, "messages": [{{"role": "user", "content": text}}]}}
+    return httpx.post("{llm.url}/v1/messages", json=body).json()["content"][0]["text"]
+class App:
+    def setup(self): ask("warm up")
+    def run(self, text): return ask(text)
+""")
+    entries = [{"input_data": text, "expectation": f"echo: {text}"} for text in numbered(6)]
+    project.dataset(entries, runnable="app.py:App")
+    assert project.test("--scheduler", shared.address, "--llm", "record", "--repeat", 2).code == 0
+    assert len(llm.requests) == 12 + 2
+    for flags in ([], ["--workers", 2], ["--scheduler", shared.address]):
+        result = project.test("--llm", "replay", "--repeat", 2, "--hermetic", *flags)
+        assert (result.code, len(llm.requests)) == (0, 14), result.text
+
+
+def test_resume_sends_stored_outputs_to_be_scored(project, notes, shared):
+    notes.app(["a", "b"], workers=1, evaluators=["judge.py:judge"])
+    project.write("judge.py", f"import os\ndef judge(_): return os.stat({str(notes.folder / 'go')!r}) and 1")
+    assert project.test("--scheduler", shared.address).statuses == ["mechanical_error"] * 2
+    notes.go()
+    assert project.test("--resume", "latest").statuses == ["passed"] * 2
+    assert len(notes.rows("a")) == 1
+
+
 @pytest.mark.parametrize(
     ("stand_in", "message"),
     [

@@ -4,7 +4,6 @@ import zipfile
 
 import pytest
 
-from pixie.errors import UsageError
 from pixie.project import Project
 from pixie.runner.cluster import shipping
 
@@ -66,5 +65,5 @@ def test_code_data_and_recordings_go_and_secrets_stay(project, monkeypatch, tmp_
 def test_a_project_that_is_too_large_is_refused(project, monkeypatch):
     monkeypatch.setattr(shipping, "MAX_BYTES", 100)
     project.write("model.bin", b"x" * 101)
-    with pytest.raises(UsageError, match=r"largest first: model\.bin"):
+    with pytest.raises(shipping.ShippingError, match=r"largest first: model\.bin"):
         packed(project.root)

@@ -135,7 +135,7 @@ class Replay:
         """What an evaluator takes: `pixie.Contains()(run.evaluable("6 March")).score`."""
         given = {"expectation": expectation, "input_data": input_data, "eval_metadata": eval_metadata}
         as_json = {key: snapshot(value).value for key, value in given.items() if value is not plain.UNSET}
-        trial = Trial(Job(self._entry.model_copy(update=as_json), 0), Panel([]), self._scope)
+        trial = Trial(Job(self._entry.model_copy(update=as_json), 0), Panel([]), self._scope, None)
         trial.events, trial.outputs = self.trace, captures_in(self.trace)
         trial.duration = self._seconds if self._scope.ended else perf_counter() - self._scope.started
         return trial.evaluable().copy()

@@ -41,8 +41,8 @@ class ClusterEngine:
     ) -> DatasetOutcome:
         from pixie.runner.cluster.dispatch import Dispatch
 
-        self._dispatch = Dispatch(self._fleet, self._stage, self._project, assignment, jobs, finished)
-        return self._runner.run(self._dispatch.run())
+        self._dispatch = Dispatch(self._fleet, self._stage, self._project, assignment, finished)
+        return self._runner.run(self._dispatch.run(jobs))
 
     def stop(self) -> None:
         if self._dispatch is not None:

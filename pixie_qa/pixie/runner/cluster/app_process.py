@@ -108,7 +108,10 @@ class _Session:
         with testing(lambda error: strays.update({error.message: error})):
             engine.start(begin.assignment)
             self._engine = engine
-            engine.run_jobs(self._jobs(), lambda trial, changes: self._report(Done(_clean(trial), changes)))
+            try:
+                engine.run_jobs(self._jobs(), lambda trial, files: self._report(Done(_clean(trial), files)))
+            except MechanicalError as error:
+                self._report(error)
             self._engine = None
             outcome = engine.finish()
         outcome.errors = redaction.redact(outcome.errors + [error_row(error) for error in strays.values()])

@@ -8,7 +8,7 @@ import signal
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -53,15 +53,14 @@ class Dispatch:
         stage: Stage,
         project: Project,
         assignment: Assignment,
-        jobs: Iterable[Job],
         finished: OnFinished,
     ) -> None:
         self._fleet = fleet
         self._stage = stage
         self._assignment = assignment
         self._finished = finished
-        self._backlog = Backlog(jobs)
-        self._host = Host(stage, project, assignment.header)  # never loaded: it describes lost entries
+        self._host = Host(stage, project, assignment.header, assignment.path)
+        """Never loaded. It checks the dataset's settings, and describes the entries that are given up on."""
         self._timeout = self._host.settings.timeout
         self._serving: dict[str, asyncio.Task[None]] = {}
         self._on_shift: set[str] = set()
@@ -77,7 +76,8 @@ class Dispatch:
         self._is_stopped = True
         self._announce_change()
 
-    async def run(self) -> DatasetOutcome:
+    async def run(self, jobs: Iterable[Job]) -> DatasetOutcome:
+        self._backlog = Backlog(map(_portable, jobs))
         watching = asyncio.create_task(self._watch_workers())
         watching.add_done_callback(self._note_failure)
         # Without the scheduler nothing reaches the workers, and they tear down by themselves.
@@ -225,6 +225,8 @@ class Dispatch:
         elif isinstance(report, HandedBack):
             self._backlog.take_back(shift.hand, report.indexes)
             self._announce_change()
+        elif isinstance(report, MechanicalError):
+            self._failure = self._failure or report
         else:
             shift.outcome = report
 
@@ -273,8 +275,18 @@ class Dispatch:
 
     def _give_up(self, jobs: Iterable[Job], row: Row) -> None:
         for job in jobs:
-            trial = Trial(job, self._host.panel(job.entry.evaluators), self._host.open_scope(job.entry))
+            trial = Trial(
+                job,
+                self._host.panel(job.entry.evaluators),
+                self._host.open_scope(job.entry, None, "app"),
+                None,
+            )
             self._finished(trial.result(self._assignment.index, [row]), {})
+
+
+def _portable(job: Job) -> Job:
+    """A stored trial reads its evidence from this machine's disk."""
+    return job if job.stored is None else replace(job, stored=replace(job.stored, source=job.stored.evidence))
 
 
 def _how_it_ended(exit_code: int) -> str:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import pixie
-from pixie.errors import MechanicalError, UsageError
+from pixie.errors import MechanicalError
 from pixie.project import Project
 from pixie.runner.cluster import relay, shipping
 from pixie.runner.cluster.messages import Begin
@@ -144,9 +144,6 @@ class Fleet:
         await self._opened.aclose()
 
     async def _join(self, address: str) -> None:
-        shipping.as_shipped(self._project)
-        self._archive = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shipping.pack(self._project, self._archive)
         self._opened.enter_context(_dask_silenced())
         fix = "Give the address that `dask scheduler` printed, as tcp://HOST:PORT, and check that it is running."
         try:
@@ -154,7 +151,9 @@ class Fleet:
         except OSError:
             raise ClusterError(f"no Dask scheduler answered at {address}", fix) from None
         except Exception as error:  # an address that Dask cannot use raises one of many types
-            raise UsageError(f"--scheduler {address}: {error}", fix) from None
+            raise ClusterError(f"--scheduler {address}: {error}", fix) from None
+        self._archive = self._opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shipping.pack(self._project, self._archive)
 
     async def _start_local(self) -> None:
         """The scheduler and workers live in this process and talk without sockets. The apps do not."""

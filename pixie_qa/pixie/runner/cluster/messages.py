@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from pixie.errors import MechanicalError
     from pixie.project import Project
     from pixie.results.models import TrialResult
     from pixie.runner.engine import Assignment, DatasetOutcome, RecordingChanges
@@ -44,4 +45,5 @@ class HandedBack:
 if TYPE_CHECKING:
     Order = Begin | list[Job] | Literal["finish", "interrupt"]
     """After `finish`, entries under way end in their own time. Both lead to teardown and an outcome."""
-    Report = Want | Done | HandedBack | DatasetOutcome
+    Report = Want | Done | HandedBack | MechanicalError | DatasetOutcome
+    """An error ends the whole run, as it would a local one."""

@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import IO
 
 from pixie import files
-from pixie.errors import UsageError, listing
+from pixie.errors import MechanicalError, listing
 from pixie.instrument import redaction
+from pixie.instrument.network import OWN
+from pixie.instrument.threads import inside
 from pixie.log import log
 from pixie.project import Project
 
@@ -29,10 +31,14 @@ _SECRET_NAME = re.compile(
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 
 
+class ShippingError(MechanicalError):
+    """The project cannot be sent to the workers."""
+
+
 def as_shipped(project: Project) -> Project:
     """The project with every path relative, for a worker to place where it unpacked the files."""
     if not project.workspace.is_relative_to(project.root):
-        raise UsageError(
+        raise ShippingError(
             f"the workspace {project.workspace} is outside the project, so it cannot be sent to the workers",
             f"Move it under {project.root}, or use --workers on this machine.",
         )
@@ -54,7 +60,7 @@ def pack(project: Project, into: IO[bytes]) -> None:
     sizes = {path: path.stat().st_size for path in _candidates(project)}
     if sum(sizes.values()) > MAX_BYTES:
         largest = (project.relative(path) for path in sorted(sizes, key=sizes.__getitem__, reverse=True))
-        raise UsageError(
+        raise ShippingError(
             f"the project is over {MAX_BYTES // 10**6} MB, too large to send; largest first: {listing(largest, 3)}",
             "List what the app does not need in .gitignore, or keep it where the workers can read it.",
         )
@@ -92,13 +98,18 @@ def _is_secret(path: Path, project: Project, secrets: list[bytes]) -> bool:
 def _candidates(project: Project) -> Iterator[Path]:
     root, workspace, recordings = project.root, project.workspace, project.recordings_dir
     datasets = project.dataset_dir.resolve()
-    left_out = _ignored_by_git(root) | {project.results_dir, workspace / "traces"}
+    left_out = _ignored_by_git(root) - {workspace, *workspace.parents} | {
+        project.results_dir,
+        workspace / "traces",
+    }
 
     def is_wanted(path: Path) -> bool:
+        if recordings.is_relative_to(path):
+            return True
         target = path.resolve() if path.is_symlink() else path
         if not target.is_relative_to(root):
             return False
-        if recordings.is_relative_to(path) or path.is_relative_to(recordings):
+        if path.is_relative_to(recordings):
             return True
         if any(part.startswith(".") or part in _NOT_THE_PROJECT for part in target.relative_to(root).parts):
             return False
@@ -126,7 +137,7 @@ def _candidates(project: Project) -> Iterator[Path]:
 
 def _ignored_by_git(root: Path) -> set[Path]:
     command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
-    with suppress(OSError):
+    with suppress(OSError), inside(None, OWN):
         listed = subprocess.run(command, cwd=root, capture_output=True).stdout
-        return {root / os.fsdecode(name) for name in listed.split(b"\0")} - {root}
+        return {root / os.fsdecode(name) for name in listed.split(b"\0")}
     return set()

@@ -1,0 +1,97 @@
+"""A run on threads of its own, inside a process that belongs to the caller."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
+from contextvars import Context
+from typing import Generic, TypeVar
+
+from pixie.api.explaining import with_fix
+from pixie.api.isolation import environment_restored, modules_restored
+from pixie.errors import MechanicalError, UsageError
+from pixie.instrument.scope import current, runtime
+from pixie.runner.request import Request, prepare
+from pixie.runner.run import Finished, Observer
+from pixie.runner.stage import Stage
+
+T = TypeVar("T")
+_POLL = 0.1
+_one_at_a_time = threading.Lock()
+"""The environment, the loaded modules and the scope of stray work are all the process's."""
+
+
+class HostedRun(Generic[T]):
+    """Starts at once. `request` and `conclude` are called with the process to themselves."""
+
+    def __init__(
+        self, request: Callable[[], Request], observer: Observer, conclude: Callable[[Finished], T]
+    ) -> None:
+        if (scope := current.get()) is not None and scope.settings is not None and not scope.ended:
+            fix = 'Move the call out of the code under test, or under `if __name__ == "__main__":`.'
+            raise with_fix(UsageError("a run was started from inside another", fix))
+        self._request = request
+        self._observer = observer
+        self._conclude = conclude
+        self._stage = Stage()
+        self._outcome: Future[T] = Future()
+        self._kept_in = ""
+        # In an empty context, so that it is no part of a replay or a recording that the caller is in.
+        Context().run(threading.Thread(target=self._supervise, name="pixie-supervisor", daemon=True).start)
+
+    def result(self) -> T:
+        """After Ctrl-C it waits for `teardown()` and then raises. A second Ctrl-C does not wait."""
+        try:
+            self._wait()
+        except BaseException as interruption:
+            self._stage.interrupt()
+            self._wait()
+            self._explain(interruption)
+            raise
+        return self._outcome.result()
+
+    async def result_async(self) -> T:
+        outcome = asyncio.wrap_future(self._outcome)
+        outcome.add_done_callback(lambda done: done.cancelled() or done.exception())
+        try:
+            return await asyncio.shield(outcome)
+        except asyncio.CancelledError as interruption:
+            self._stage.interrupt()
+            await asyncio.wait([outcome])
+            self._explain(interruption)
+            raise
+
+    def _wait(self) -> None:
+        while not self._outcome.done():
+            wait([self._outcome], _POLL)  # on Windows, a wait without a time limit does not see Ctrl-C
+
+    def _explain(self, interruption: BaseException) -> None:
+        if self._kept_in:
+            interruption.add_note(f"The entries that finished are in {self._kept_in}")
+
+    def _supervise(self) -> None:
+        try:
+            self._outcome.set_result(self._run())
+        except MechanicalError as error:
+            self._outcome.set_exception(with_fix(error.with_traceback(None)))
+        except BaseException as error:
+            self._outcome.set_exception(error)
+
+    def _run(self) -> T:
+        stage = self._stage
+        with ExitStack() as held, ExitStack() as staged:
+            staged.callback(stage.close)  # first, since it runs the last of the app's code
+            while not _one_at_a_time.acquire(timeout=_POLL):
+                if stage.interrupted_at:
+                    raise UsageError("interrupted while waiting for another run")
+            held.callback(_one_at_a_time.release)
+            held.callback(setattr, runtime, "sole", runtime.sole)
+            held.enter_context(environment_restored())
+            run = prepare(self._request(), stage, self._observer)
+            held.enter_context(modules_restored(run.plan.project.root))
+            finished = run.execute()
+            self._kept_in = str(finished.folder)
+            return self._conclude(finished)

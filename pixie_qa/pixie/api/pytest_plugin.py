@@ -1,0 +1,28 @@
+"""The options of `pytest --pixie`. Every pytest run loads this file, so it loads nothing else without the flag.
+
+PYTEST_DONT_REWRITE
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import pytest
+
+
+def pytest_addoption(parser: "pytest.Parser") -> None:
+    group = parser.getgroup("pixie", "pixie datasets (other settings come from PIXIE_* and [tool.pixie])")
+    group.addoption("--pixie", action="store_true", help="Collect each dataset entry as a test.")
+    group.addoption("--pixie-llm", metavar="MODE", help="live, record, replay or auto.")
+    group.addoption("--pixie-concurrency", metavar="N", help="Entries to run at a time. Default: 4.")
+    group.addoption(
+        "--pixie-allow-pending",
+        action="store_true",
+        default=None,
+        help="Skip an entry that only lacks a grade, in place of failing it.",
+    )
+
+
+def pytest_configure(config: "pytest.Config") -> None:
+    if config.getoption("pixie"):
+        from pixie.api.pytest_session import PixieSession
+
+        config.pluginmanager.register(PixieSession(config), "pixie-session")

@@ -1,0 +1,130 @@
+"""What `pixie.run` returns."""
+
+from __future__ import annotations
+
+import io
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pixie import plain
+from pixie.errors import listing
+from pixie.evaluators.evaluable import scored_output
+from pixie.instrument import redaction
+from pixie.reports import text
+from pixie.reports.console import Console
+from pixie.reports.terminal import print_report
+from pixie.results.gate import PASSED, exit_code
+from pixie.results.models import EntryResult, Row, Status, TrialResult
+from pixie.results.stored import read_run
+from pixie.runner.run import Finished
+
+
+class RanEntry:
+    """One entry as it is stored, so without secrets. With repeats, its values are of the trial that did worst."""
+
+    def __init__(self, entry: EntryResult) -> None:
+        self._trial = entry.worst_trial
+        self.dataset: str = entry.dataset_name
+        self.id: str = entry.id
+        self.description: str | None = entry.description
+        self.status: Status = entry.status
+        self.scores: dict[str, float] = entry.scores()
+        """By evaluator, as the mean over the trials. One that gave no score is absent."""
+        self.evaluations: list[Row] = self._trial.evaluations
+        self.trials: list[TrialResult] = entry.trials
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+    @property
+    def errors(self) -> list[Row]:
+        """Each with `type` and `message`, and where there is one, `fix` and `detail`."""
+        return [row["error"] for row in self.evaluations if "error" in row]
+
+    @property
+    def expectation(self) -> Any:
+        return self._trial.expectation
+
+    @property
+    def input_data(self) -> Any:
+        return self._trial.evidence.inputs[0]["value"]
+
+    @property
+    def trace(self) -> list[Row]:
+        return self._trial.evidence.trace
+
+    def output(self, name: str | None = None) -> Any:
+        """The output or state of this name. With no name, what built-ins score, or `pixie.UNSET`."""
+        captures = self._trial.captures()
+        value = scored_output(captures, name)
+        if value is plain.UNSET and name is not None:
+            names = listing(dict.fromkeys(item.name for item in captures)) or "nothing"
+            raise KeyError(f"{self.id} has no capture named {name!r}; it captured {names}")
+        return value
+
+    def __repr__(self) -> str:
+        facts = [f"{name}={text.score_text(score)}" for name, score in self.scores.items()]
+        facts += [error["type"] for error in self.errors]
+        return f"<{text.one_line(' '.join([f'{self.dataset}/{self.id}', self.status, *facts]), 300)}>"
+
+
+class RunResult:
+    """True if `pixie test` would have exited 0. Printing it shows that command's report."""
+
+    def __init__(self, finished: Finished) -> None:
+        summary = finished.summary
+        self.test_id: str = summary.meta["testId"]
+        self.results_dir: Path = finished.folder
+        self.exit_code: int = exit_code(summary)
+        self.counts: dict[Status, int] = dict(summary.counts)
+        self.errors: list[Row] = [
+            {**row["error"], "dataset": row.get("dataset")}
+            for row in redaction.redact(summary.meta["errors"])
+        ]
+        """Those that belong to no entry, such as a broken dataset or a teardown that raised."""
+        print_report(Console(report := io.StringIO()), summary, finished.folder)
+        self.report: str = report.getvalue().strip("\n")
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == PASSED
+
+    @cached_property
+    def entries(self) -> list[RanEntry]:
+        """In the order of their datasets, read from `results_dir` on first use."""
+        return [RanEntry(entry) for entry in read_run(self.results_dir).entries()]
+
+    def entry(self, id: str, dataset: str | None = None) -> RanEntry:
+        found = [entry for entry in self._by_id.get(id, ()) if dataset in (None, entry.dataset)]
+        if len(found) > 1:
+            raise KeyError(f"{id!r} is in {listing(entry.dataset for entry in found)}: name the dataset")
+        if not found:
+            raise KeyError(f"no entry {id!r} ran; those that did: {listing(self._by_id)}")
+        return found[0]
+
+    def assert_passed(self) -> None:
+        """Raise an AssertionError that holds the report, unless the run passed."""
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(f"{self!r}\n{self.report}")
+
+    @cached_property
+    def _by_id(self) -> dict[str, list[RanEntry]]:
+        by_id: dict[str, list[RanEntry]] = {}
+        for entry in self.entries:
+            by_id.setdefault(entry.id, []).append(entry)
+        return by_id
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        return self.report
+
+    def __repr__(self) -> str:
+        parts = [text.count_text(status, count) for status, count in self.counts.items() if count]
+        if self.errors:
+            parts.append(f"{text.counted(len(self.errors), 'error')} outside entries")
+        return f"<RunResult {self.test_id}: {', '.join(parts) or 'nothing ran'}; exit code {self.exit_code}>"
