@@ -50,7 +50,7 @@ class PromptJudge(Judge):
         if not 0 <= verdict["score"] <= 1:  # providers do not enforce a schema's bounds
             fix = "Ask for a score from 0 to 1 in the prompt."
             raise verdicts.unusable(
-                endpoint, "gave a score outside 0 to 1", fix, verdict, str(verdict["score"])
+                endpoint, "gave a score outside 0 to 1", fix, why=f"{verdict['score']!s:.40}"
             )
         return Evaluation(float(verdict["score"]), verdict["reasoning"], {"model": endpoint.model})
 

@@ -18,6 +18,7 @@ from pixie.evaluators import providers
 from pixie.evaluators.builtin import Builtin, prose
 from pixie.evaluators.evaluable import Evaluable, Evaluation
 from pixie.evaluators.providers import Endpoint
+from pixie.instrument.redaction import redact
 from pixie.instrument.threads import inside
 from pixie.settings import Settings
 
@@ -57,7 +58,7 @@ class EmbeddingSimilarity(Builtin):
 
     async def __call__(self, evaluable: Evaluable) -> Evaluation:
         given = self.expected(evaluable)
-        expected, actual = prose(given).strip(), prose(self.actual(evaluable)).strip()
+        expected, actual = (prose(redact(value)).strip() for value in (given, self.actual(evaluable)))
         if not expected:
             raise self.unfit("text to compare with", given, 'Fill in "expectation".')
         if not actual:

@@ -27,10 +27,21 @@ def parse(text: str) -> Any:
     except json.JSONDecodeError:
         raise
     except (RecursionError, ValueError):
-        raise EvaluatorError(
-            "the JSON is nested too deeply to read, or holds a number with thousands of digits",
-            "Look at the output, or give the entry another evaluator.",
-        ) from None
+        raise too_much() from None
+
+
+def too_much() -> EvaluatorError:
+    return EvaluatorError(
+        "the JSON is nested too deeply to read, or holds a number with thousands of digits",
+        "Look at the output, or give the entry another evaluator.",
+    )
+
+
+def brief(parsed: Any, width: int = 80) -> str:
+    try:
+        return plain.brief(parsed, width)
+    except ValueError:  # 1e999 is JSON, but is read as infinity
+        return repr(parsed)[:width]
 
 
 def structure_in(value: Any) -> Any:
@@ -73,4 +84,4 @@ class ValidJSON(Builtin):
             return Evaluation(
                 1.0, f"The output is a JSON {'object' if isinstance(value, dict) else 'array'}."
             )
-        return Evaluation(0.0, f"The output is {plain.brief(value)}, not a JSON object or array.")
+        return Evaluation(0.0, f"The output is {brief(value)}, not a JSON object or array.")

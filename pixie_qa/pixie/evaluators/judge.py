@@ -83,11 +83,12 @@ class Judge(Builtin):
     def endpoint(self, settings: Settings) -> Endpoint:
         own = providers.provider_of(self.client)
         named, model = providers.split_model(self.model or settings.judge_model)
-        if own and named and own != named:
-            if self.model:
-                raise self.unusable("model", f"The client that was passed is an {own} one.")
-            model = None  # the setting is meant for the judges that have no client
-        provider = own or named or ("openai" if _OPENAI_NAME.match(model or "") else "anthropic")
+        meant = named or ("openai" if _OPENAI_NAME.match(model or "") else "anthropic")
+        provider = own or meant
+        if provider != meant and not self.model:
+            model = None  # the setting is for the other provider
+        elif provider != meant and named:
+            raise self.unusable("model", f"The client that was passed is an {own} one.")
         return Endpoint(provider, model or DEFAULT_MODELS[provider], settings, self.client)
 
     def asked(self, evaluable: Evaluable) -> Any:

@@ -15,15 +15,17 @@ def best_pairing(
     rows: int,
     columns: int,
     scores_of: Callable[[int], Sequence[float]],
-    perfect: dict[int, int] | None = None,
+    head_start: dict[int, tuple[int, float]] | None = None,
 ) -> dict[int, tuple[int, float]]:
     """Each row's column and score, with the highest total: the Hungarian method, by shortest paths.
 
-    Scores are at most 1, and there are no more rows than columns. `perfect` has rows that are known to score 1,
-    by column. Such a row is only scored if another competes for its column.
+    There are no more rows than columns. `head_start` pairs some rows, each with a column of its own that it scores
+    highest. Such a row is only scored if another competes for its column.
     """
-    row_of = dict(perfect or {})
-    paired = {row: (column, 1.0) for column, row in row_of.items()}
+    paired = dict(head_start or {})
+    if len(paired) == rows:
+        return paired
+    row_of = {column: row for row, (column, _) in paired.items()}
     scores = cache(scores_of)
     prices = [0.0] * columns
     steps = (rows - len(paired)) * columns
@@ -32,7 +34,7 @@ def best_pairing(
         unvisited, visited = list(range(columns)), []
         row, so_far = start, 0.0
         while True:
-            _check(steps)
+            check_steps(steps)
             own = scores(row)
             least, nearest = inf, -1
             for column in unvisited:
@@ -57,7 +59,7 @@ def best_pairing(
     return paired
 
 
-def _check(steps: int) -> None:
+def check_steps(steps: int) -> None:
     if steps > MAX_STEPS:
         raise EvaluatorError(
             f"pairing the two lists takes over {MAX_STEPS:,} comparisons",

@@ -6,6 +6,7 @@ import asyncio
 import contextvars
 import copy
 import inspect
+import json
 import os
 import threading
 from collections.abc import Callable
@@ -106,8 +107,10 @@ class Endpoint:
         client = self.connect()
         call = attrgetter(method)(client)
         try:
-            is_async = inspect.iscoroutinefunction(inspect.unwrap(call))
-            reply = call(**body) if is_async else await in_thread(partial(call, **body))
+            if inspect.iscoroutinefunction(inspect.unwrap(call)):
+                # A connection that stayed open would belong to this event loop, and fail on the next.
+                return await call(**body, extra_headers={"Connection": "close"})
+            reply = await in_thread(partial(call, **body))
             return await reply if inspect.isawaitable(reply) else reply
         except Exception as error:
             scope = running_scope()
@@ -118,7 +121,12 @@ class Endpoint:
     def _failure(self, error: Exception, client: Any) -> JudgeError:
         status, prefix = getattr(error, "status_code", None), self.provider.upper()
         said = " ".join(redaction.redact_text(str(error)[:4000]).split())[:400]
-        if status is None:
+        if isinstance(error, json.JSONDecodeError):
+            problem, fix = (
+                "sent a reply that holds no message",
+                f"Check that {prefix}_BASE_URL is that of the API.",
+            )
+        elif status is None:
             problem = f"could not be reached: {type(error).__name__}: {said}"
             where = getattr(getattr(client, "base_url", None), "host", "the provider")
             fix = f"Check the connection to {where}, and {prefix}_BASE_URL. Each request gets --timeout seconds."

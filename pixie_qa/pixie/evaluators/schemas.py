@@ -76,13 +76,14 @@ def _guarded(dialect: Any) -> Any:
     """The dialect, with each keyword that can take unbounded time replaced."""
     stock = dialect.VALIDATORS
     references = {"$ref", "$dynamicRef", "$recursiveRef"} & stock.keys()
+    leftovers = {"additionalProperties", "unevaluatedProperties"} & stock.keys()
     return validators.extend(  # type: ignore[no-untyped-call]
         dialect,
         {keyword: partial(_in_time, stock[keyword]) for keyword in references}
+        | {keyword: partial(_by_name, stock[keyword]) for keyword in leftovers}
         | {
             "pattern": _pattern,
             "patternProperties": _pattern_properties,
-            "additionalProperties": partial(_additional_properties, stock["additionalProperties"]),
             "uniqueItems": _unique_items,
         },
     )
@@ -107,10 +108,12 @@ def _pattern_properties(validator: Any, by_pattern: dict[str, Any], value: Any, 
             yield from validator.descend(value[key], part, path=key, schema_path=pattern)
 
 
-def _additional_properties(keyword: Any, validator: Any, allowed: Any, value: Any, schema: Any) -> Any:
+def _by_name(keyword: Any, validator: Any, allowed: Any, value: Any, schema: Any) -> Any:
+    """These keywords would run the patterns beside them again, so they are given the names that match."""
     if isinstance(value, dict) and (by_pattern := schema.get("patternProperties")):
-        matched = [key for key in value if any(patterns.search(pattern, key) for pattern in by_pattern)]
-        schema = {"properties": {*schema.get("properties", ()), *matched}}
+        matched = {key: True for key in value if any(patterns.search(pattern, key) for pattern in by_pattern)}
+        schema = {**schema, "properties": matched | schema.get("properties", {})}
+        del schema["patternProperties"]
     return keyword(validator, allowed, value, schema)
 
 

@@ -9,14 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
-from pixie import evaluators, plain
+from pixie import evaluators
 from pixie.errors import EvaluatorError, did_you_mean, listing
 from pixie.evaluators.builtin import Builtin
 from pixie.evaluators.evaluable import Evaluable, Evaluation, NamedData
-from pixie.evaluators.json_text import structure_in
-from pixie.evaluators.pairing import best_pairing
+from pixie.evaluators.json_text import brief, structure_in, too_much
+from pixie.evaluators.pairing import best_pairing, check_steps
 
 MAX_LENGTH_PRODUCT = 2 * 10**12
 Compare = Callable[[Any, Any], float]
@@ -32,7 +33,7 @@ def _edits(actual: str, expected: str) -> int:
     longest = max(len(actual), len(expected))
     if longest > 10_000:  # long texts that are nearly the same need only a narrow band of the table
         few = min(longest // 64, MAX_LENGTH_PRODUCT // longest // 64)
-        if (edits := Levenshtein.distance(actual, expected, score_cutoff=few)) <= few:
+        if (edits := Levenshtein.distance(actual, expected, score_cutoff=few, score_hint=32)) <= few:
             return edits
         if len(actual) * len(expected) > MAX_LENGTH_PRODUCT:
             raise EvaluatorError(
@@ -79,7 +80,7 @@ class NumericDiff(Builtin):
         if (expected := _number(given)) is None:
             raise self.unfit("a number", given, 'Make "expectation" a number.')
         if (actual := _number(output)) is None:
-            return Evaluation(0.0, f"The output is not a number: {plain.brief(output)}.")
+            return Evaluation(0.0, f"The output is not a number: {brief(output)}.")
         return Evaluation(_number_similarity(actual, expected), f"Got {actual}, expected {expected}.")
 
 
@@ -147,9 +148,12 @@ class JSONDiff(Builtin):
                 differences.append((place, left, right))
             return score
 
-        score = compare(actual, expected, None)
+        try:
+            score = compare(actual, expected, None)
+        except RecursionError:
+            raise too_much() from None
         shown = [
-            f"{_path(place)} is {plain.brief(left, 40)}, not {plain.brief(right, 40)}"
+            f"{_path(place)} is {brief(left, 40)}, not {brief(right, 40)}"
             for place, left, right in differences[:3]
         ]
         more = f"; and {len(differences) - 3:,} more" if len(differences) > 3 else ""
@@ -157,10 +161,11 @@ class JSONDiff(Builtin):
 
 
 def _path(place: Any) -> str:
-    if place is None:
-        return "$"
-    parent, step = place
-    return _path(parent) + (f"[{step}]" if isinstance(step, int) else f".{step}")
+    path = ""
+    while place is not None:
+        place, step = place
+        path = (f"[{step}]" if isinstance(step, int) else f".{step}") + path
+    return f"${path}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,7 +189,7 @@ class ListContains(Builtin):
         if not isinstance(expected, list):
             raise self.unfit("a list", expected, 'Make "expectation" a list, or use Contains.')
         if not isinstance(actual, list):
-            return Evaluation(0.0, f"The output is not a list: {plain.brief(actual)}.")
+            return Evaluation(0.0, f"The output is not a list: {brief(actual)}.")
         if not expected or not actual:
             counts = f"The output has {len(actual):,} items, and {len(expected):,} are expected."
             return Evaluation(float(actual == expected), counts)
@@ -193,7 +198,7 @@ class ListContains(Builtin):
         inexact = [item for at, item in enumerate(expected) if scores.get(at, 0) < 1]
         reasoning = f"{len(expected) - len(inexact):,} of {len(expected):,} expected items are there"
         if inexact:
-            reasoning += f"; missing or inexact: {listing([*map(plain.brief, inexact[:3]), *inexact[3:]], 3)}"
+            reasoning += f"; missing or inexact: {listing([*map(brief, inexact[:3]), *inexact[3:]], 3)}"
         if out_of > len(expected):
             reasoning += f"; {out_of - len(expected):,} extra"
         return Evaluation(min(sum(scores.values()) / out_of, 1.0), f"{reasoning}.")
@@ -205,22 +210,32 @@ class ListContains(Builtin):
         compare: Compare | None = self.__dict__["_items"]
         if compare is None:
             rows, columns = list(map(_text, rows)), list(map(_text, columns))
-            closeness, perfect = Levenshtein.normalized_similarity, _equal_pairs(rows, columns)
+            closeness, head_start = Levenshtein.normalized_similarity, _closest_pairs(rows, columns)
         else:
-            closeness, perfect = (lambda row, column: compare(column, row)) if by_expected else compare, {}  # type: ignore[assignment]
+            closeness, head_start = (lambda row, column: compare(column, row)) if by_expected else compare, {}  # type: ignore[assignment]
 
         def scores_of(row: int) -> list[float]:
             return [closeness(rows[row], column) for column in columns]
 
-        paired = best_pairing(len(rows), len(columns), scores_of, perfect)
+        paired = best_pairing(len(rows), len(columns), scores_of, head_start)
         return {row if by_expected else column: score for row, (column, score) in paired.items()}
 
 
-def _equal_pairs(rows: list[str], columns: list[str]) -> dict[int, int]:
+def _closest_pairs(rows: list[str], columns: list[str]) -> dict[int, tuple[int, float]]:
+    """Each row with its closest column, unless another row has it. Most lists need nothing more."""
     places: dict[str, list[int]] = {}
     for column, text in enumerate(columns):
         places.setdefault(text, []).append(column)
-    return {places[text].pop(): row for row, text in enumerate(rows) if places.get(text)}
+    pairs = {row: (places[text].pop(), 1.0) for row, text in enumerate(rows) if places.get(text)}
+    check_steps((len(rows) - len(pairs)) * len(columns))
+    taken = {column for column, _ in pairs.values()}
+    for row, text in enumerate(rows):
+        if row not in pairs:
+            closest = process.extractOne(text, columns, scorer=Levenshtein.normalized_similarity)
+            if closest is not None and closest[2] not in taken:
+                pairs[row] = (closest[2], closest[1])
+                taken.add(closest[2])
+    return pairs
 
 
 def _comparer(owner: Builtin, argument: str) -> Compare | None:

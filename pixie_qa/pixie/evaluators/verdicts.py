@@ -11,7 +11,6 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from pixie import plain
-from pixie.evaluators import json_text
 from pixie.evaluators.providers import Endpoint, JudgeError
 from pixie.instrument import redaction
 
@@ -58,14 +57,22 @@ async def ask(endpoint: Endpoint, system: str, prompt: str, schema: Schema, max_
         )
     block = _CODE_BLOCK.fullmatch(text.strip())  # as a server that ignores the schema may send
     try:
-        verdict = json_text.parse(block[1] if block else text)
+        verdict = json.loads(block[1] if block else text, object_pairs_hook=_each_key_once)
     except json.JSONDecodeError:
         problem = "answered in prose, not with a JSON verdict" if text.strip() else "sent an empty answer"
         raise unusable(endpoint, problem, _OTHER_MODEL, text) from None
+    except (ValueError, RecursionError) as problem:
+        raise unusable(endpoint, "gave an unusable verdict", _OTHER_MODEL, text, str(problem)) from None
     if error := best_match(Draft202012Validator(schema).iter_errors(verdict)):
         why = f"at {error.json_path}, {redaction.redact_text(error.message)[:200]}"
         raise unusable(endpoint, "gave an unusable verdict", _OTHER_MODEL, text, why)
     return verdict
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key has two values")
+    return found
 
 
 def unusable(endpoint: Endpoint, problem: str, fix: str, answer: Any = "", why: str = "") -> JudgeError:
