@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pixie import files, settings
+from pixie.env_file import read_env_file
 from pixie.errors import FileFormatError
 from pixie.instrument import redaction
 from pixie.settings import Settings
@@ -58,7 +59,7 @@ class Project:
 def load_project(start: Path | None = None, **flags: Any) -> Project:
     """Find the project from `start` upward and load its `.env`. Flags that are None were not given."""
     root, table = _find_root((start or Path.cwd()).resolve())
-    for name, value in _dotenv_values(root).items():
+    for name, value in read_env_file(root / ".env").items():
         os.environ.setdefault(name, value)
     project = Project(
         root,
@@ -72,20 +73,9 @@ def load_project(start: Path | None = None, **flags: Any) -> Project:
 def redact_patterns() -> tuple[str, ...]:
     """The `redact` setting alone, read without changing the environment of the app that asks."""
     root, table = _find_root(Path.cwd().resolve())
-    text = os.environ.get("PIXIE_REDACT") or _dotenv_values(root).get("PIXIE_REDACT")
+    text = (read_env_file(root / ".env") | dict(os.environ)).get("PIXIE_REDACT")
     patterns = settings.as_list("redact", text) if text else table.get("redact", ())
     return tuple(settings.checked({"redact": patterns}, "{key}")["redact"])
-
-
-def _dotenv_values(root: Path) -> dict[str, str]:
-    path = root / ".env"
-    if not path.is_file():
-        return {}
-    from dotenv.main import DotEnv
-
-    with files.reading(path):
-        values = DotEnv(path, encoding="utf-8-sig", override=False).dict()
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def is_workspace(folder: Path) -> bool:

@@ -48,6 +48,11 @@ class Settings(BaseModel):
     log_format: Literal["text", "json"] = "text"
 
 
+# The last three are read where no project is loaded: in a server that takes part in a test.
+VARIABLES = tuple(
+    f"PIXIE_{key.upper()}"
+    for key in (*Settings.model_fields, "remote_token", "remote_hosts", "remote_address")
+)
 _LISTS = ("llm_ignore", "allow_hosts", "redact")
 _CHOICES = ("llm", "log_level", "log_format")
 

@@ -117,3 +117,8 @@ def finish(process, seconds=240):
         process.kill()
     assert "Traceback (most recent call last)" not in stderr or "/pixie/" not in stderr, stderr
     return Result(process.returncode, stdout, stderr)
+
+
+def cases(*inputs, expectation="ok", **keys):
+    """An entry for each text, which is both its id and its input."""
+    return [{"id": text, "input_data": text, "expectation": expectation, **keys} for text in inputs]

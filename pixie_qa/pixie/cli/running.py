@@ -68,6 +68,8 @@ def _export(finished: Finished, reports: Reports, stdout: TextIO) -> None:
     from pixie.results.stored import read_run
 
     run, summary = read_run(finished.folder), finished.summary
+    if sum(map(bool, (reports.as_json, reports.junit, reports.html, reports.open_html))) > 1:
+        run.keep_entries()
     write_reports(run, summary, junit=reports.junit, markdown=reports.markdown, html=reports.html)
     if reports.open_html:
         from pixie.reports.html import open_run_page

@@ -16,7 +16,10 @@ def cost_of(api: wire.Api, url: str, request: dict[str, Any], reply: Reply) -> f
     body = wire.reply_body(api, reply)
     if isinstance(billed := body["usage"].get("cost"), int | float):  # OpenRouter says what it charged
         return float(billed)
-    import genai_prices
+    try:
+        import genai_prices
+    except ImportError:  # a child process in another environment
+        return None
 
     body = body | {"model": body.get("model") or request.get("model")}
     flavour = "default" if api.provider == "anthropic" else api.operation.replace("completions", "chat")

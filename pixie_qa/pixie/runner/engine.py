@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -137,10 +138,15 @@ def testing(on_stray: Callable[[MechanicalError], None]) -> Iterator[None]:
             raise SystemExit(code)  # os._exit(0) would end the whole run, and green
         real_exit(code)
 
+    def on_thread_error(crash: threading.ExceptHookArgs) -> None:
+        if not isinstance(crash.exc_value, MechanicalError):  # the report has those, with their fix
+            excepthook(crash)
+
+    excepthook, threading.excepthook = threading.excepthook, on_thread_error
     outer, runtime.on_stray = runtime.on_stray, on_stray
     os._exit = exit_entry  # type: ignore[assignment]
     try:
         with printing.kept_with_scopes():
             yield
     finally:
-        os._exit, runtime.on_stray = real_exit, outer
+        os._exit, runtime.on_stray, threading.excepthook = real_exit, outer, excepthook

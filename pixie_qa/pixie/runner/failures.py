@@ -70,8 +70,8 @@ def import_failure(error: BaseException) -> MechanicalError:
         )
     elif isinstance(error, ModuleNotFoundError):
         fix = f"Install {error.name} where pixie runs, or import it by its path from the project root."
-        if error.name == "pixie_qa":
-            fix = "Run `pixie init` in the project root to create the pixie_qa package."
+        if (error.name or "").partition(".")[0] == "pixie_qa":
+            fix = "Run `pixie init` in the project root to create the pixie_qa package, or add the module to it."
     place = tracebacks.place(error)
     return UserImportError(f"{place}: {message}" if place else message, fix, detail=detail.strip("\n"))
 

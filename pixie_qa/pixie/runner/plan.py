@@ -102,6 +102,7 @@ def make_plan(project: Project, paths: Sequence[str | Path], selection: Selectio
     asked = dict.fromkeys(
         [*(dataset.path for dataset in found.datasets), *(path for path, _ in found.problems)]
     )
+    asked |= dict.fromkeys(Path(path).resolve() for path in paths if Path(path).is_dir())
     plan = Plan(
         project, selection, paths=[project.relative(path) for path in asked if paths], found=found.datasets
     )

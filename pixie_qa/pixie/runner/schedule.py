@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import sys
-import traceback
+import threading
 from collections.abc import Callable, Iterable
 from contextvars import Context
+from functools import partial
 from time import monotonic, perf_counter
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from pixie.errors import EvaluatorError, MechanicalError
-from pixie.instrument.scope import Scope, current, runtime
+from pixie.instrument.scope import current, runtime
 from pixie.log import log
 from pixie.results.models import Row, TrialResult, app_error_row, error_row
-from pixie.runner import tracebacks
+from pixie.runner import stacks
 from pixie.runner.failures import failure_row
 from pixie.runner.host import Host
 from pixie.runner.scoring import Scoring
@@ -171,7 +171,9 @@ class Schedule:
             if app.is_async:
                 returned = app.run(argument)
             else:
-                returned = await self._stage.in_thread(self._run_sync, argument, self._only_lane)
+                returned = await self._stage.in_thread(
+                    partial(self._run_sync, trial), argument, self._only_lane
+                )
             if inspect.isawaitable(returned):
                 returned = await returned
             if type(returned) is AsyncGeneratorType:
@@ -181,11 +183,14 @@ class Schedule:
         except BaseException as error:
             if isinstance(error, SystemExit) and error.code in (0, None):
                 return None, None
+            if scope.guests is not None:  # the app's own exception says more than that its child outlived it
+                scope.guests.dismiss()
             return None, None if scope.abandoned else failure_row(error, self.host.workspace)
         return returned, None
 
-    def _run_sync(self, argument: Any) -> Any:
+    def _run_sync(self, trial: Trial, argument: Any) -> Any:
         assert self.host.app is not None
+        trial.thread_id = threading.get_ident()
         returned = self.host.app.run(argument)
         return _joined(list(returned)) if type(returned) is GeneratorType else returned
 
@@ -204,7 +209,7 @@ class Schedule:
             task = self._running.pop(trial)
             if self._stray:
                 trial.scope.fail(self._stray)
-            waiting_at = _stack_of(self._only_lane) if self._only_lane else _awaiting_at(task)
+            waiting_at = stacks.awaiting_at(task) or stacks.of_thread(trial.thread_id)
             trial.scope.abandoned = True
             runtime.sole = None
             task.cancel()  # not waited for: the app may ignore it
@@ -238,7 +243,7 @@ class Schedule:
     def _give_up(self, loop_lane: Lane) -> None:
         """On the supervising thread, since the loop's own is lost."""
         self.was_blocked = True
-        scope, stack = _scope_blocking(loop_lane), _stack_of(loop_lane)
+        scope, stack = stacks.scope_on_loop(loop_lane.thread_id), stacks.of_thread(loop_lane.thread_id)
         culprit = next((trial for trial in self._running if trial.scope is scope), None)
         self._drop_unfinished(cancel=False)
         if self._stage.interrupted_at:
@@ -265,28 +270,3 @@ class Schedule:
 
 def _joined(items: list[Any]) -> Any:
     return "".join(items) if items and all(isinstance(item, str) for item in items) else items or None
-
-
-def _stack_of(lane: Lane) -> str:
-    frame = sys._current_frames().get(lane.thread_id or 0)
-    frames = traceback.extract_stack(frame) if frame else []
-    inside_pixie = max((n for n, frame in enumerate(frames) if frame.filename == __file__), default=0)
-    return tracebacks.format_frames(frames[inside_pixie:])
-
-
-def _awaiting_at(task: asyncio.Task[None]) -> str:
-    frames = []
-    awaited: Any = task.get_coro()
-    while frame := getattr(awaited, "cr_frame", None):
-        frames.append((frame, frame.f_lineno))
-        awaited = awaited.cr_await
-    return tracebacks.format_frames(traceback.StackSummary.extract(iter(frames)))
-
-
-def _scope_blocking(loop_lane: Lane) -> Scope | None:
-    """The scope of the callback that the loop is stuck in, which may be a task that the app started."""
-    for frame, _ in traceback.walk_stack(sys._current_frames()[loop_lane.thread_id or 0]):
-        handle = frame.f_locals.get("self") if frame.f_code.co_name == "_run" else None
-        if isinstance(handle, asyncio.Handle) and (scope := getattr(handle, "_context", {}).get(current)):
-            return scope  # type: ignore[no-any-return]
-    return None

@@ -102,6 +102,8 @@ class Panel:
             "evaluators": [scorer.spec.use for scorer in scorers],
             "minScores": {name: scorer.min_score for name, scorer in named.items()},
         }
+        if graded := [name for name, scorer in named.items() if isinstance(scorer.evaluator, AgentEvaluator)]:
+            self.config["gradedLater"] = graded
         if picked := {name: scorer.output for name, scorer in named.items() if scorer.output}:
             self.config["scoredOutputs"] = picked
 

@@ -30,8 +30,7 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
 def format_frames(frames: list[traceback.FrameSummary]) -> str:
     return "\n".join(
         f"{files.shown(frame.filename)}:{frame.lineno} in {frame.name}\n    {frame.line}".rstrip()
-        for frame in frames[-_MAX_FRAMES:]
-        if is_user_file(frame.filename)
+        for frame in [frame for frame in frames if is_user_file(frame.filename)][-_MAX_FRAMES:]
     )
 
 

@@ -36,6 +36,8 @@ NOT_YET: Final = cast(Job, object())
 
 class Trial:
     broken_since = 0.0
+    thread_id: int | None = None
+    """Of the thread that is in the app's sync `run()`."""
     settled: tuple[Row, ...] = ()
     """Rows that need no evaluator to run."""
 
