@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from pixie.errors import missing_extra
+from pixie.instrument.network import OWN
+from pixie.instrument.threads import inside
 
 if TYPE_CHECKING:
     from pixie.project import Project
@@ -33,6 +35,8 @@ class ClusterEngine:
         self._stage = stage
         self._project = project
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        with inside(None, OWN):  # the loop keeps this context: its processes and sockets are not the app's
+            self._runner.get_loop()
         self._fleet: Fleet = Fleet(project)
         self._dispatch: Dispatch | None = None
 

@@ -19,9 +19,6 @@ from queue import SimpleQueue
 from time import monotonic
 from typing import IO
 
-from pixie.instrument.network import OWN
-from pixie.instrument.threads import inside
-
 _POLL_SECONDS = 1.0
 PARTING_SECONDS = 10.0
 """How long an app process has to tear down and exit once nobody is listening to it."""
@@ -52,15 +49,14 @@ class Child:
         self.outbox: SimpleQueue[bytes | None] = SimpleQueue()
         self._loop = asyncio.get_running_loop()
         # In a session of its own, Ctrl-C reaches it as an order to tear down, and not as a signal.
-        with inside(None, OWN):  # no part of the app, so it is not followed
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "pixie.runner.cluster.app_process"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                cwd=folder,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            )
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "pixie.runner.cluster.app_process"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=folder,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
         for serve in (self._read, self._write):
             threading.Thread(target=serve, name="pixie-relay", daemon=True).start()
 

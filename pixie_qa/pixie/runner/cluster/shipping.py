@@ -16,8 +16,6 @@ from typing import IO
 from pixie import files
 from pixie.errors import MechanicalError, listing
 from pixie.instrument import redaction
-from pixie.instrument.network import OWN
-from pixie.instrument.threads import inside
 from pixie.log import log
 from pixie.project import Project
 
@@ -137,7 +135,7 @@ def _candidates(project: Project) -> Iterator[Path]:
 
 def _ignored_by_git(root: Path) -> set[Path]:
     command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
-    with suppress(OSError), inside(None, OWN):
+    with suppress(OSError):
         listed = subprocess.run(command, cwd=root, capture_output=True).stdout
         return {root / os.fsdecode(name) for name in listed.split(b"\0")}
     return set()
