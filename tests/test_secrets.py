@@ -239,3 +239,15 @@ def test_no_trace_entry_result_or_report_holds_a_secret_and_replay_matches_elsew
         enumerate(one.text for one in results)
     )
     assert [(place, leak) for place, text in everything.items() for leak in LEAKS if leak in text] == []
+
+
+def test_a_trace_that_was_written_with_its_secrets_loses_them_on_the_way_to_a_dataset(project):
+    rows = [
+        {"type": "kwargs", "value": KEYS[0]},
+        {"type": "wrap", "name": "a", "purpose": "output", "data": "Ada"},
+    ]
+    project.write("t.jsonl", "\n".join(map(json.dumps, rows)))
+    result = project.pixie("format", "--input", "t.jsonl", "--output", "entry.json", PIXIE_REDACT="Ada")
+    written = json.loads((project.root / "entry.json").read_text())
+    assert written["input_data"] == written["expectation"] == "[redacted]"
+    assert "removed from input_data" in result.stderr and "removed from the output 'a'" in result.stderr

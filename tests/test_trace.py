@@ -108,7 +108,8 @@ def test_inputs_of_import_and_setup_go_to_the_dataset(project):
     project.dataset(
         [entry], runnable="app.py:App", eval_input=json.loads(result.stderr.split('"eval_input":')[1])
     )
-    assert project.test().statuses == ["passed"]
+    assert project.pixie("dataset", "add", "added", "--trace", "t.jsonl").code == 0
+    assert project.test().statuses == ["passed", "passed"]
 
 
 def test_llm_calls_are_made_live_and_kept(project, llm):
@@ -223,6 +224,7 @@ def test_a_trace_of_pixie_qa_opens_however_it_was_saved(project, start, line_end
         ([HEAD, "[" * 10_000 + "]" * 10_000], "line 2: nested more than"),
         ([HEAD, INPUT.replace('"x"', '"py/object"'), OUTPUT], "never unpickles"),
         ([HEAD, OUTPUT.replace('"héllo"', '{"py/tuple": [1]}')], "never unpickles"),
+        ([HEAD, INPUT.replace('"wrap"', '"warp"'), OUTPUT], 'line 2: "type" is "warp"'),
         ([INPUT, OUTPUT], "no kwargs line"),
         ([HEAD, INPUT], "no output to expect"),
     ],

@@ -19,6 +19,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from types import SimpleNamespace
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypedDict, TypeVar
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import httpx
 import httpx2
@@ -31,6 +32,7 @@ import pixie
 from pixie import wrap
 from pixie.instrument.snapshot import snapshot
 from pixie.tracing.files import UnusableTraceError
+from support.llm_server import Reply
 from support.scopes import captured, entry, eval_input, recorded_and_replayed, recording, through_json
 
 T = TypeVar("T")
@@ -251,9 +253,7 @@ class Counted(pydantic.BaseModel, use_enum_values=True):
         (deque([1], 2), None),
         (SimpleNamespace(a=Fraction(1, 3)), SimpleNamespace),
         (
-            dt.datetime(
-                2024, 11, 3, 1, 30, fold=1, tzinfo=__import__("zoneinfo").ZoneInfo("America/New_York")
-            ),
+            dt.datetime(2024, 11, 3, 1, 30, fold=1, tzinfo=ZoneInfo("America/New_York")),
             None,
         ),
     ],
@@ -305,6 +305,17 @@ def test_http_responses_and_their_errors(client):
         404,
         request.url,
     )
+
+
+def test_responses_of_requests(llm):
+    requests = pytest.importorskip("requests")
+    llm.answer = Reply(status=503, body={"é": 1}, gzip=True)
+    response = requests.post(f"{llm.url}/v1/messages", json={"model": "m", "messages": ["hi"]})
+    again = replayed(response, requests.Response)
+    assert (again.status_code, again.json(), again.url) == (503, {"é": 1}, response.url)
+    with pytest.raises(requests.HTTPError, match="503 Server Error: Service Unavailable") as caught:
+        again.raise_for_status()
+    assert raised_again(caught.value).response.text == response.text
 
 
 def raised_again(error):

@@ -8,6 +8,7 @@ import typer
 
 from pixie import files, plain
 from pixie.cli.trace import check_output
+from pixie.project import load_project
 from pixie.reports import text
 from pixie.reports.console import Console
 from pixie.runner.from_trace import cautions, entry_from_trace, shared_inputs
@@ -22,6 +23,7 @@ def command(
     expected: Annotated[str | None, Option(help="Text to expect in place of the recorded output.")] = None,
 ) -> None:
     """Turn a trace into a dataset entry that expects the recorded output."""
+    load_project()  # for its secrets and patterns
     trace = read_trace(input_path)
     check_output(output, input_path)
     entry = entry_from_trace(trace, plain.UNSET if expected is None else expected)

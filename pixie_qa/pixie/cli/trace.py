@@ -11,7 +11,7 @@ from pixie import files, plain
 from pixie.cli import options
 from pixie.cli.output import print_error
 from pixie.errors import MechanicalError, UsageError, did_you_mean
-from pixie.instrument import redaction
+from pixie.project import load_project
 from pixie.reports import text
 from pixie.reports.console import Console
 from pixie.tracing.files import PURPOSES, Trace, read_trace, write_trace
@@ -58,7 +58,6 @@ def check_output(output: Path, source: Path) -> None:
 
 
 def _trace(stage: "Stage", runnable: str, input_data: Any, output: Path, timeout: float | None) -> int:
-    from pixie.project import load_project
     from pixie.runner.trace_run import run_traced
 
     console, remarks = Console(sys.stdout), Console(sys.stderr)
@@ -101,9 +100,10 @@ def filter_events(
     wanted = {word.strip().lower() for words in purpose for word in words.split(",")}
     for word in sorted(wanted.difference(known)):
         raise UsageError(f"--purpose {word!r} is unknown", did_you_mean(word, known))
+    load_project()  # for its secrets and patterns
     console = Console(sys.stdout)
     for event in read_trace(file).events:
         if ("llm" if event["type"] == "llm_span" else event.get("purpose")) in wanted:
-            line = redaction.redacted_line(event).removesuffix("\n")
+            line = plain.dumps(event)
             # With ASCII escapes, what a terminal would obey is harmless and still JSON.
-            console.line(line if line.isprintable() else plain.dumps_sorted(plain.loads(line)))
+            console.line(line if line.isprintable() else plain.dumps_sorted(event))

@@ -58,6 +58,3 @@ def kept_with_scopes() -> Iterator[None]:
         yield
     finally:
         sys.stdout, sys.stderr = originals
-
-
-_Router = Router

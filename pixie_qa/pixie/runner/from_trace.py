@@ -10,6 +10,7 @@ from pixie.datasets.models import DatasetFile
 from pixie.datasets.reading import Dataset, default_id
 from pixie.errors import listing
 from pixie.evaluators.evaluable import NamedData, scored_output
+from pixie.instrument.redaction import REDACTED
 from pixie.tracing.files import Event, Trace
 
 Row = dict[str, Any]
@@ -50,6 +51,8 @@ def shared_inputs(trace: Trace) -> list[Row]:
 def cautions(trace: Trace) -> list[str]:
     """The reasons that the trace shows why the unchanged app might still not pass."""
     found = []
+    if REDACTED in plain.dumps(trace.input_data):
+        found.append("A secret was removed from input_data: the app will be given [redacted] there.")
     if names := _redacted_names(trace.reached("input") + trace.reached("input", shared=True)):
         found.append(f"A secret was removed from the input {names}: the app will be given [redacted] there.")
     if names := _redacted_names(trace.reached("output")):
@@ -67,18 +70,17 @@ def _redacted_names(events: Iterable[Event]) -> str:
 
 
 def _recorded_output(trace: Trace) -> Any:
-    fix = "Give the right answer with --expected."
     if trace.error:
         raise trace.unusable(
             f"the run ended with {trace.error['type']}: {trace.error.get('message', '')}, so it has no output to expect",
-            fix,
+            "Give the right answer with --expected.",
         )
     events = trace.reached("output")
     output = scored_output(NamedData(event["name"], event["data"]) for event in events if "data" in event)
     if output is plain.UNSET:
         raise trace.unusable(
             "it has no output to expect",
-            f'Wrap the answer with purpose="output", outside any wrapped input, and record again. Or: {fix}',
+            'Wrap the answer with purpose="output", outside any wrapped input, and record again; or use --expected.',
         )
     return output
 

@@ -17,6 +17,7 @@ PURPOSES = ("input", "output", "state")
 Event = dict[str, Any]
 
 _RECORD_AGAIN = "Correct that line, or record the trace again with `pixie trace`."
+_CAPTURED = ("value", "data", "args", "raises", "tool_calls", "output_messages")
 _WRAP_KEYS: dict[str, tuple[Any, str]] = {
     "args": (dict, "an object"),
     "raises": (dict, "an object"),
@@ -89,7 +90,7 @@ def write_trace(trace: Trace) -> None:
         *map(_with_secrets_whole, trace.events),
         *([{"type": "error", "error": trace.error}] if trace.error else []),
     ]
-    lines = (redaction.redacted_line(row, "value", "data", "args", "output_messages") for row in rows)
+    lines = (redaction.redacted_line(row, *_CAPTURED) for row in rows)
     files.write_atomically(trace.path, "".join(lines))
 
 
@@ -110,6 +111,8 @@ def read_trace(path: Path) -> Trace:
     for number, row in files.read_jsonl(path):
         place = f"{files.shown(path)}, line {number}"
         _check(row, place)
+        if redaction.may_hold_secret(plain.dumps(row)):  # pixie-qa removed none, and a pattern may be new
+            row = redaction.redacted_row(row, *_CAPTURED)
         if row["type"] == "kwargs":
             if trace.input_data is not plain.UNSET:
                 raise FileFormatError(f"{place}: a second run starts here", "Keep one run in each file.")
@@ -133,7 +136,7 @@ def _check(row: Any, place: str) -> None:
             f'{place}: not an event of a trace, which is an object with a "type"', _RECORD_AGAIN
         )
     version = row.get("format_version", FORMAT_VERSION)
-    if type(version) is not int or version > FORMAT_VERSION:
+    if isinstance(version, int | float) and version > FORMAT_VERSION:
         raise FileFormatError(
             f"{place}: the trace has format {plain.brief(version)}, and this pixie reads up to {FORMAT_VERSION}",
             "Upgrade pixie.",
@@ -149,7 +152,7 @@ def _problem(row: Event) -> str | None:
     if row["type"] == "error" and not (isinstance(row.get("error"), dict) and "type" in row["error"]):
         return 'the error line has no "error" with a "type"'
     if row["type"] != "wrap":
-        return None
+        return f'"type" is {plain.brief(row["type"])}, not "wrap"' if "purpose" in row else None
     if not isinstance(row.get("name"), str) or not row["name"]:
         return 'the wrap event has no "name"'
     if row.get("purpose") not in PURPOSES:
