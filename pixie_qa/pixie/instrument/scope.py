@@ -122,7 +122,8 @@ def scope_for(what: str) -> Scope | None:
 
     error = WrapOutsideEntryError(
         f"{what} was reached outside any running entry, as happens in a long-lived queue worker",
-        "Hand the worker pixie.bind(fn) in place of fn and wait for it in run(), or use --concurrency 1.",
+        "Hand the worker pixie.bind(fn) in place of fn and wait for it in run(), or use --concurrency 1. "
+        "Give a server pixie.ASGIMiddleware or pixie.WSGIMiddleware.",
     )
     if on_stray is not None and not (ended is not None and ended.abandoned):
         on_stray(error)
