@@ -1,12 +1,11 @@
 """`pixie compare`"""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pixie.cli import output
+from pixie.cli import options, output
 from pixie.project import load_project
 from pixie.reports import comparing
 from pixie.reports.console import Console
@@ -22,9 +21,9 @@ def command(
     base: Annotated[str, typer.Argument(help=f"Before the change: {_RUN}")] = "previous",
     new: Annotated[str, typer.Argument(help=f"After it: {_RUN}")] = "latest",
     verbose: Annotated[bool, Option("--verbose", "-v", help="List every entry that changed.")] = False,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False,
-    markdown: Annotated[Path | None, Option(help="Write Markdown to this file.")] = None,
-    html: Annotated[Path | None, Option(help="Write a page with both runs side by side.")] = None,
+    as_json: options.Json = False,
+    markdown: options.Markdown = None,
+    html: options.Html = None,
 ) -> None:
     """Tell whether a run is worse than another. Exits 1 on a significant drop, 3 if it cannot tell."""
     results_dir = load_project().results_dir

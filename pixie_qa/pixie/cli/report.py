@@ -1,12 +1,11 @@
 """`pixie report`"""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pixie.cli import output
+from pixie.cli import options, output
 from pixie.errors import UsageError
 from pixie.project import load_project
 from pixie.reports import json_report, text
@@ -25,22 +24,18 @@ Option = typer.Option
 
 def command(
     name: Annotated[str, typer.Argument(metavar="RUN", help="A run's id or path, or latest.")] = "latest",
-    verbose: Annotated[
-        bool, Option("--verbose", "-v", help="Show each entry's scores and reasoning.")
-    ] = False,
+    verbose: options.Verbose = False,
     as_json: Annotated[
         bool, Option("--json", help="Print a small JSON document, fit to commit as a baseline.")
     ] = False,
     full: Annotated[
         bool, Option("--full", help="With --json: add reasoning and errors, as `test --json` does.")
     ] = False,
-    junit: Annotated[Path | None, Option(help="Write JUnit XML to this file.")] = None,
-    markdown: Annotated[Path | None, Option(help="Write Markdown to this file.")] = None,
-    html: Annotated[Path | None, Option(help="Write the HTML report to this file.")] = None,
-    baseline: Annotated[str | None, Option(help="Hold the run against this run or baseline file.")] = None,
-    allow_pending: Annotated[
-        bool, Option("--allow-pending", help="Exit 0 when only grades are missing.")
-    ] = False,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
+    html: options.Html = None,
+    baseline: options.Baseline = None,
+    allow_pending: options.AllowPending = False,
 ) -> None:
     """Report on a stored run as it stands now, and exit as that run would."""
     if full and not as_json:

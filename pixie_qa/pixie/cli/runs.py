@@ -1,7 +1,6 @@
 """`pixie runs`"""
 
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +14,8 @@ from pixie.reports import text
 from pixie.reports.console import Console
 from pixie.results import history, run_lock
 from pixie.results.models import Row
-from pixie.results.stored import is_complete, read_run, run_folders
+from pixie.results.stored import read_run, run_folders
+from pixie.results.summary import is_complete
 
 Option = typer.Option
 
@@ -39,7 +39,7 @@ def command(
     if keep is not None:
         console.line(f"Deleted {text.counted(len(deleted), 'run')}.")
     if runs:
-        console.table(["Run", "Started", "Commit", "Datasets", "Outcome"], list(map(_row, runs)))
+        console.table(["Run", "Commit", "Datasets", "Outcome"], list(map(_row, runs)))
     else:
         console.line(f"No runs are stored in {text.safe(files.shown(results_dir))}.")
     if len(runs) < len(folders):
@@ -72,13 +72,12 @@ def _describe(folder: Path) -> Row:
 def _row(run: Row) -> list[str]:
     name = text.one_line(run["test_id"], 40)
     if "problem" in run:
-        return [name, "", "", "", "unreadable: `pixie report` says why"]
+        return [name, "", "", "unreadable: `pixie report` says why"]
     outcome = [text.count_text(status, count) for status, count in run["counts"].items() if count]
     outcome += [text.counted(run["run_errors"], "set-up error")] if run["run_errors"] else []
     remarks = [run["state"]] * (run["state"] != "finished") + ["filtered"] * run["filtered"]
     return [
         name,
-        f"{datetime.fromisoformat(run['started_at']).astimezone():%b %d %H:%M}",
         text.one_line(run["git_commit"] or "–")[:7],
         text.one_line(", ".join(run["datasets"]), 30),
         (", ".join(outcome) + (f" ({', '.join(remarks)})" if remarks else "")).strip(),

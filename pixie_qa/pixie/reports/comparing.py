@@ -31,14 +31,16 @@ def conclusion_text(comparison: Comparison) -> str:
     """One sentence, which holds evaluators' names."""
     conclusion = comparison.conclusion
     names = text.one_line(", ".join(e.name for e in comparison.evaluators if e.finding == conclusion), 200)
+    regressed = text.counted(len(comparison.regressed), "entry", "entries")
+    though = f", though {regressed} regressed" if comparison.regressed else ""
     return {
         "broken": "These runs cannot be compared",
         "worse": f"Significantly worse: {names}",
         "too_few": f"Cannot tell: {names or 'an entry'} dropped, but a drop can be significant only over "
         f"{comparison.pairs_needed} or more shared entries",
         "pending": "Cannot tell yet: grades are pending",
-        "better": f"Significantly better: {names}",
-        "no_change": "No significant change",
+        "better": f"Significantly better: {names}{though}",
+        "no_change": f"No significant change in any evaluator{though}",
     }[conclusion]
 
 

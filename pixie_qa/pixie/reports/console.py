@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import threading
 from contextlib import suppress
@@ -20,6 +21,7 @@ COLOURS: dict[Status, str] = {
     "app_error": "magenta",
     "mechanical_error": "yellow",
 }
+_NARROWEST = 24  # room for a run's id
 _CLEAR_LINE = "\r\x1b[K"
 
 
@@ -72,11 +74,13 @@ class Console:
             self.block("note: ", safe(remark), indent=0)
 
     def table(self, header: list[str] | None, rows: list[list[str]], indent: int = 0) -> None:
-        """Unstyled cells in columns. On a narrow terminal the widest columns give way."""
+        """Unstyled cells in columns. On a narrow terminal the widest give way, but never the last."""
         table = [header, *rows] if header else rows
         widths = [max(map(cells, column)) for column in zip(*table, strict=True)]
-        while self.is_live and indent + sum(widths) + 2 * (len(widths) - 1) > self.width and max(widths) > 24:
-            widths[widths.index(max(widths))] -= 1
+        excess = indent + sum(widths) + 2 * (len(widths) - 1) - self.width if self.is_live else 0
+        for _ in range(excess):
+            if (widest := max(widths[:-1], default=0)) > _NARROWEST:
+                widths[widths.index(widest)] -= 1
         lines = [" " * indent + "  ".join(map(_padded, row, widths)).rstrip() for row in table]
         if header:
             lines[0] = "\n" + self.style(lines[0], bold=True)
@@ -102,10 +106,14 @@ def _padded(cell: str, width: int) -> str:
 def _folded(line: str, room: int) -> list[str]:
     if cells(line) <= room:
         return [line]
-    if cells(line) == len(line):
-        import textwrap
-
-        return textwrap.wrap(line, room, break_on_hyphens=False)
     from rich.cells import chop_cells
 
-    return chop_cells(line, room)
+    lines = [""]
+    for word in re.findall(r" *[^ ]+", line):
+        if cells(lines[-1] + word) <= room:
+            lines[-1] += word
+        elif cells(word) <= room:
+            lines.append(word.lstrip(" "))
+        else:  # a script without spaces, or a long address
+            lines[-1:] = chop_cells(lines[-1] + word, room)
+    return lines

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from pixie.reports import text
-from pixie.results.baseline import Verdict
 from pixie.results.gate import meets_baseline, meets_pass_rate
 from pixie.results.summary import Summary
 
+if TYPE_CHECKING:
+    from pixie.results.baseline import Verdict
 
-@dataclass(frozen=True)
-class Table:
+
+class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     names: int = 1

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from pixie import files
 from pixie.errors import UsageError
+from pixie.instrument import redaction
 from pixie.llm.usage import Usage
-from pixie.results.models import EntryResult, Row, Status
+from pixie.results.models import EntryResult, Row, Status, worst
 from pixie.results.stored import StoredRun, find_run
 from pixie.results.tallies import Hits
 
@@ -32,18 +35,31 @@ class Outcome:
     """How many trials ended in each way."""
     pending: tuple[str, ...] = ()
     """The evaluators whose grade is still to be given."""
+    parts: Sequence[Outcome] = ()
+    """Each trial's own, if there are several."""
 
     @classmethod
     def of(cls, entry: EntryResult) -> Outcome:
-        if len(entry.trials) == 1 and entry.status == "passed":
-            return cls("passed", entry.scores(), {"passed": 1})
-        trials: dict[Status, int] = {}
-        for status in sorted(trial.status for trial in entry.trials):
-            trials[status] = trials.get(status, 0) + 1
-        waiting = (
-            row["evaluator"] for t in entry.trials for row in t.evaluations if t.row_status(row) == "pending"
-        )
-        return cls(entry.status, entry.scores(), trials, tuple(dict.fromkeys(waiting)))
+        if len(entry.trials) > 1:
+            return cls.joined([cls.of(EntryResult(entry.dataset_name, [trial])) for trial in entry.trials])
+        (trial,) = entry.trials
+        rows = () if entry.status == "passed" else trial.evaluations
+        pending = tuple(row["evaluator"] for row in rows if trial.row_status(row) == "pending")
+        return cls(entry.status, entry.scores(), {entry.status: 1}, pending)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Outcome]) -> Outcome:
+        """An entry's outcome from those of its trials."""
+        if len(parts) == 1:
+            return parts[0]
+        scores: dict[str, list[float]] = {}
+        for part in parts:
+            for name, score in part.scores.items():
+                scores.setdefault(name, []).append(score)
+        trials = Counter(part.status for part in parts)
+        pending = tuple(dict.fromkeys(name for part in parts for name in part.pending))
+        means = {name: sum(values) / len(values) for name, values in scores.items()}
+        return cls(worst(trials), means, dict(trials), pending, parts)
 
 
 @dataclass
@@ -64,9 +80,14 @@ class Baseline:
     run: StoredRun | None = None
     """None when it was read from a file."""
 
+    def key(self, entry: EntryResult) -> Key:
+        """A baseline's names have been on disk, so they are redacted, while a running entry's are not."""
+        key = (entry.dataset_name, entry.id)
+        return key if key in self.entries else (redaction.redact(key[0]), redaction.redact(key[1]))
+
     def verdict(self, entry: EntryResult) -> Verdict | None:
         """None where the baseline has nothing to say: for a pending grade, a mechanical error, or no change."""
-        before = self.entries.get((entry.dataset_name, entry.id))
+        before = self.entries.get(self.key(entry))
         failed_before = before is not None and before.status in FAILING
         if entry.status not in FAILING:
             return "fixed" if failed_before and entry.status == "passed" else None
@@ -97,7 +118,7 @@ class BaselineCheck:
         self._names_datasets = len(baseline.dataset_paths) > 1
 
     def add(self, entry: EntryResult) -> Verdict | None:
-        self._unseen.pop((entry.dataset_name, entry.id), None)
+        self._unseen.pop(self.baseline.key(entry), None)
         if verdict := self.baseline.verdict(entry):
             self._hits[verdict].add(f"{entry.dataset_name}/{entry.id}" if self._names_datasets else entry.id)
         return verdict

@@ -65,8 +65,9 @@ def to_document(baseline: Baseline) -> Row:
 
 def outcome_keys(outcome: Outcome) -> Row:
     keys: Row = {"status": outcome.status, "scores": outcome.scores}
-    if outcome.trials != {outcome.status: 1}:
-        keys["trials"] = outcome.trials
+    if parts := outcome.parts:
+        keys["trials"] = [part.status for part in parts]
+        keys["trial_scores"] = {name: [part.scores.get(name) for part in parts] for name in outcome.scores}
     if outcome.pending:
         keys["pending"] = list(outcome.pending)
     return keys

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
-from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from pixie.llm.usage import Usage
 from pixie.results.baseline import Baseline, Key, Outcome
@@ -16,8 +17,22 @@ class _Entry(BaseModel):
     id: str
     status: Status
     scores: dict[str, Share] = {}
-    trials: dict[Status, PositiveInt] | None = None
+    trials: list[Status] = []
+    trial_scores: dict[str, list[Share | None]] = {}
     pending: tuple[str, ...] = ()
+
+    def outcome(self) -> Outcome:
+        parts = [Outcome(status, {}, {status: 1}) for status in self.trials]
+        for name, scores in self.trial_scores.items():
+            if len(scores) != len(parts):
+                raise ValueError(
+                    f"the entry {self.id!r} has {len(parts)} trials, but {len(scores)} scores of {name!r}"
+                )
+            for part, score in zip(parts, scores, strict=True):
+                part.scores |= {} if score is None else {name: score}
+        return Outcome(
+            self.status, self.scores, dict(Counter(self.trials or [self.status])), self.pending, parts
+        )
 
 
 class _Dataset(BaseModel):
@@ -50,8 +65,7 @@ def parse(document: Any) -> Baseline:
         for entry in dataset.entries:
             if (dataset.name, entry.id) in entries:
                 raise ValueError(f"the entry {entry.id!r} of {dataset.name!r} is there twice")
-            trials = entry.trials or {entry.status: 1}
-            entries[dataset.name, entry.id] = Outcome(entry.status, entry.scores, trials, entry.pending)
+            entries[dataset.name, entry.id] = entry.outcome()
     return Baseline(
         found.test_id,
         entries,

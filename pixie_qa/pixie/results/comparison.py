@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from pixie.llm.usage import Usage
@@ -127,12 +127,16 @@ def compare(base: Baseline, new: Baseline) -> Comparison:
     result.has_several_datasets = max(len(base.dataset_paths), len(new.dataset_paths)) > 1
     before = _paired_names(base, new, result.notes)
     scores: dict[str, _Pairs] = defaultdict(_Pairs)
-    passes, ungraded = _Pairs(), 0
+    passes, ungraded, kept = _Pairs(), 0, 0
     for key, now in new.entries.items():
         if (then := before.get(key)) is None:
             result.appeared.append(EntryChange(*key, None, now))
             continue
         result.shared += 1
+        if len(then.parts) != len(now.parts):
+            # A mean of more trials varies less, and the test would take that for a change.
+            kept = min(len(then.parts), len(now.parts)) or 1
+            then, now = (Outcome.joined((side.parts or [side])[:kept]) for side in (then, now))
         ungraded += any(name in then.scores for name in now.pending)
         if then.status in _RANKS and now.status in _RANKS:
             passes.add(then.status == "passed", now.status == "passed")
@@ -143,6 +147,10 @@ def compare(base: Baseline, new: Baseline) -> Comparison:
     result.pass_rate = passes.shift() if passes.base else None
     result.evaluators = _test_evaluators(scores)
     result.problems = _problems(result, base, new)
+    if kept:
+        result.notes.append(
+            f"the runs differ in --repeat, so each entry counts with just {kept} of its trials"
+        )
     result.notes += _notes(result, base, new, ungraded)
     result.conclusion = _conclude(result, is_waiting=bool(ungraded) and not new.allow_pending)
     return result
@@ -212,15 +220,20 @@ def _test_evaluators(scores: dict[str, _Pairs]) -> list[EvaluatorChange]:
             finding = "worse" if has_dropped else "better"
         elif has_dropped and len(pairs.differences) < pairs_needed(len(scores)):
             finding = "too_few"
-        found.append(EvaluatorChange(name, pairs.shift(), test.value, test.is_exact, p, finding))
+        shift = pairs.shift()
+        # The interval allows for rare large changes either way. The test may have ruled one way out.
+        if finding == "worse":
+            shift.change = replace(shift.change, high=min(shift.change.high, 0.0))
+        elif finding == "better":
+            shift.change = replace(shift.change, low=max(shift.change.low, 0.0))
+        found.append(EvaluatorChange(name, shift, test.value, test.is_exact, p, finding))
     return found
 
 
 def _problems(result: Comparison, base: Baseline, new: Baseline) -> list[str]:
     found = [
-        f"the run {run.test_id} did not finish. To finish it: pixie test --resume {run.test_id}"
-        for run in {base.test_id: base, new.test_id: new}.values()
-        if not run.is_complete
+        f"the run {test_id} did not finish. To finish it: pixie test --resume {test_id}"
+        for test_id in dict.fromkeys(run.test_id for run in (base, new) if not run.is_complete)
     ]
     if result.new.counts["mechanical_error"] or new.run_errors:
         found.append(f"the new run has mechanical errors. To see them: pixie report {new.test_id}")

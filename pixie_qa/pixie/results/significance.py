@@ -28,8 +28,10 @@ def paired_test(differences: Iterable[float]) -> PValue:
     steps = [step for difference in differences if (step := round(difference * _GRID))]
     if not sum(steps):
         return PValue(1.0, True)
-    exact = _exact(steps)
-    return PValue(_sampled(steps), False) if exact is None else PValue(min(exact, 1.0), True)
+    sizes = sorted(Counter(map(abs, steps)).items())
+    if _is_countable(sizes):
+        return PValue(min(_exact(sizes, abs(sum(steps))), 1.0), True)
+    return PValue(_sampled(steps), False)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -45,13 +47,20 @@ def pairs_needed(tests: int) -> int:
     return math.ceil(math.log2(2 * max(tests, 1) / ALPHA))
 
 
-def _exact(steps: list[int]) -> float | None:
-    """Counts every assignment of signs, taking equal sizes together. None if that is too much work."""
-    chances, work = {0: 1.0}, 0
-    for size, count in Counter(map(abs, steps)).items():
-        work += len(chances) * (count + 1)
-        if work > _EXACT_STEPS and len(chances) > 1:
-            return None
+def _is_countable(sizes: list[tuple[int, int]]) -> bool:
+    """Whether the exact test is quick: the differences are few, or come in few sizes."""
+    totals, work, unit, reach = 1, 0, 0, 0
+    for size, count in sizes:
+        work += totals * (count + 1)
+        unit, reach = math.gcd(unit, size), reach + size * count
+        totals = min(totals * (count + 1), reach // unit + 1)
+    return len(sizes) == 1 or work <= _EXACT_STEPS
+
+
+def _exact(sizes: list[tuple[int, int]], observed: int) -> float:
+    """Counts every assignment of signs, taking the differences of one size together."""
+    chances = {0: 1.0}
+    for size, count in sizes:
         grown: dict[int, float] = defaultdict(float)
         for ups in range(count + 1):
             ways = math.lgamma(count + 1) - math.lgamma(ups + 1) - math.lgamma(count - ups + 1)
@@ -59,7 +68,6 @@ def _exact(steps: list[int]) -> float | None:
             for total, chance in chances.items():
                 grown[total + shift] += chance * weight
         chances = grown
-    observed = abs(sum(steps))
     tail = math.fsum(chance for total, chance in chances.items() if abs(total) >= observed)
     return float(f"{tail:.10g}")  # the digits past these are lgamma's rounding
 

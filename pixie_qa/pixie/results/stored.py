@@ -45,8 +45,9 @@ class StoredRun:
         return _numbered(self.folder / f"dataset-{dataset}", "entry")
 
     def trials(self, dataset: int) -> Iterator[TrialResult]:
+        parent = f"{self.folder}/dataset-{dataset}"  # a Path for each entry would cost a third of the reading
         for index in self.trial_numbers(dataset):
-            yield read_trial(self.trial_folder(dataset, index), dataset, index)
+            yield read_trial(f"{parent}/entry-{index}", dataset, index)
 
     def keep_entries(self) -> None:
         """Read the entries once, for several reports that should be quick and agree. Evidence stays on disk."""
@@ -66,11 +67,6 @@ class StoredRun:
                 if len(trials) == repeat:
                     del waiting[trial.id]
                     yield EntryResult(self.datasets[index]["dataset"], sorted(trials, key=lambda t: t.trial))
-
-
-def is_complete(meta: Row, finished: int) -> bool:
-    """Whether a run came to its end with all of its entries."""
-    return bool(meta["endedAt"]) and finished >= meta["planned"] and meta.get("stopped") != "interrupted"
 
 
 def read_run(folder: Path) -> StoredRun:

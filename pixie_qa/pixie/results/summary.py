@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from pixie.llm.usage import Usage
 from pixie.results.intervals import Estimate, estimate_share
 from pixie.results.models import STATUSES, EntryResult, Row, TrialResult
-from pixie.results.stored import StoredRun, is_complete
 from pixie.results.tallies import MAX_EXAMPLES, Agreement, Hits, Repeats, Tally
 
 if TYPE_CHECKING:
     from pixie.results.baseline import Baseline, BaselineCheck, Key, Verdict
+    from pixie.results.stored import StoredRun
 
 __all__ = ["MAX_EXAMPLES", "ErrorGroup", "Hits", "Summary", "Tally"]
 
@@ -27,6 +27,11 @@ class ErrorGroup:
     row: Row
     printed: str = ""
     hits: Hits = field(default_factory=Hits)
+
+
+def is_complete(meta: Row, finished: int) -> bool:
+    """Whether a run came to its end with all of its entries."""
+    return bool(meta["endedAt"]) and finished >= meta["planned"] and meta.get("stopped") != "interrupted"
 
 
 class Summary:
