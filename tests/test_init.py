@@ -1,3 +1,10 @@
+import json
+import re
+import shlex
+
+import jsonschema
+import pytest
+
 from support.project import Project
 
 
@@ -30,3 +37,28 @@ def test_without_a_workspace_the_fix_is_init(tmp_path):
     result = Project(tmp_path, workspace=False).test()
     assert result.code == 2
     assert "pixie init" in result.errors[0]["fix"]
+
+
+def test_datasets_point_to_a_schema_that_knows_their_keys(tmp_path):
+    project = Project(tmp_path, workspace=False)
+    project.pixie("init", PIXIE_DATASET_DIR="cases")
+    project.pixie("dataset", "add", "new", "task", "--expected", "x", PIXIE_DATASET_DIR="cases")
+    for name in ("sample", "new"):
+        document = json.loads((tmp_path / f"cases/{name}.json").read_text())
+        schema = json.loads((tmp_path / "cases" / document["$schema"]).read_text())
+        jsonschema.validate(document, schema)
+    jsonschema.validate(
+        {"runnable": "a.py:b", "benchmark": {"path": "t.csv"}, "evaluators": [{"use": "MRR"}]}, schema
+    )
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(document | {"entries": [{"input_data": 1, "expected": 1}]}, schema)
+
+
+def test_the_skill_file_is_written_on_request_and_its_commands_work(tmp_path):
+    project = Project(tmp_path, workspace=False)
+    project.pixie("init")
+    assert not (tmp_path / ".claude").exists()
+    project.pixie("init", "--skill")
+    project.write("in.json", '{"message": "Hi", "customer_id": 3}')
+    commands = re.findall(r"^ +pixie (.*)", (tmp_path / ".claude/skills/pixie/SKILL.md").read_text(), re.M)
+    assert [project.pixie(*shlex.split(command)).code for command in commands] == [0] * 4

@@ -128,17 +128,14 @@ def _mapped_rows(benchmark: Benchmark) -> Iterator[tuple[int, list[Any]]]:
         return
     table, columns = Table(benchmark.path), list(key_map.values())
     most = None if benchmark.shuffle else benchmark.most
-    # The usual row needs no more than a look at each value's type.
-    usual = [(alias, column, list if alias == GOLD else str) for alias, column in key_map.items()]
-    number = 0
-    is_text = table.is_text
+    pairs, is_text, number = list(key_map.items()), table.is_text, 0
     for number, row in islice(table.rows(columns, most), most):
         values = []
-        for alias, column, kind in usual:
+        for alias, column in pairs:
             value = row.get(column) if type(row) is dict else None
-            if type(value) is not kind or not value or (is_text and alias != QUESTION):
+            if is_text or value is None or value == "":  # the usual row has no need of these calls
                 value = _value(table, number, alias, column, table.cell(row, column, number))
-            values.append(value)
+            values.append([value] if alias == GOLD and type(value) is not list else value)
         yield number, values
     if not number:
         raise FileFormatError(f"{files.shown(table.path)}: the table has no rows", "Check the path.")
@@ -149,9 +146,7 @@ def _value(table: Table, number: int, alias: str, column: str, cell: Any) -> Any
         raise FileFormatError(
             f"{table.place(number)}: the column {column!r} is empty", "Fill it in, or remove the row."
         )
-    if table.is_text and alias != QUESTION:
-        cell = _python_list(spelled_out(cell), table, number)
-    return [cell] if alias == GOLD and not isinstance(cell, list) else cell
+    return _python_list(spelled_out(cell), table, number) if table.is_text and alias != QUESTION else cell
 
 
 def _python_list(cell: Any, table: Table, number: int) -> Any:

@@ -47,6 +47,11 @@ def parse_json(text: str, path: Path, line: int | None = None) -> Any:
         return from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
     except ValueError as error:
         refusal = str(error)
+    if line and text.strip() in ("[", "{"):
+        raise FileFormatError(
+            f"{files.shown(path)}, line {line}: the JSON goes on over several lines",
+            "JSONL has one whole object on each line. A list of objects belongs in a .json file.",
+        )
     # The standard parser words the errors, and reads what jiter will not, such as half an emoji.
     files.parse_json(text.rstrip("\n"), path, line)
     if line is None and (found := re.search(r"^Detected duplicate key .* at line (\d+)", refusal)):

@@ -88,9 +88,12 @@ class Editor:
         """Returns the rows as written, with their ids. Of `shared_inputs`, new names join the dataset's own."""
         if not rows:
             return []
-        ids = Ids()
+        ids, first = Ids(), rows[0]
+        # Hashing every entry is slow, and one default id can only clash with that of the same input.
+        is_lone = len(rows) == 1 and "id" not in first
         for row in self.rows:
-            ids.assign(row)
+            if not is_lone or "id" in row or row.get("input_data") == first["input_data"]:
+                ids.assign(row)
         rows = [{"id": ids.assign(row)} | {k: v for k, v in row.items() if k != "id"} for row in rows]
         list(
             Dataset(

@@ -51,8 +51,10 @@ def rest_of(row: Row) -> Row:
     if rest.get("expectation") is not None:
         del rest["expectation"]
     if (metadata := rest.get("eval_metadata")) and metadata.get("rubric"):
-        rest["eval_metadata"] = {key: value for key, value in metadata.items() if key != "rubric"}
-    return {key: value for key, value in rest.items() if value != {} or key != "eval_metadata"}
+        del rest["eval_metadata"]
+        if others := {key: value for key, value in metadata.items() if key != "rubric"}:
+            rest["eval_metadata"] = others
+    return rest
 
 
 def write_export(path: Path, rows: Iterable[Row]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -29,11 +30,11 @@ class MissingColumnError(FileFormatError):
 class Table:
     path: Path
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         return self.path.suffix.lower()
 
-    @property
+    @cached_property
     def is_text(self) -> bool:
         """Whether every cell is text, so that a list or an object has to be spelled out in it."""
         return self.suffix in SEPARATORS
@@ -76,11 +77,10 @@ class Table:
         """A row's value. A dotted name reaches into objects and lists."""
         if not isinstance(row, dict):
             raise FileFormatError(f"{self.place(number)}: the row is not an object", "Write it as {…}.")
-        value, rest = row, column
+        value: Any = row
+        rest = column
         while True:
-            members = (
-                dict(zip(map(str, range(len(value))), value, strict=True)) if type(value) is list else value
-            )
+            members = {str(at): item for at, item in enumerate(value)} if type(value) is list else value
             if (name := column_for(rest, members if isinstance(members, dict) else ())) is None:
                 raise missing_column(self.place(number), column, _dotted_names(row))
             value, rest = members[name], rest[len(name) + 1 :]

@@ -57,7 +57,11 @@ def set_expectations(text: str, values: Mapping[int, Any]) -> Iterator[Edit]:
         if position in values and entry.parts:  # an alias has no place of its own to change
             if member := entry.member("expectation"):
                 name, old = member
-                yield name.end, len(text[: old.end].rstrip()), f": {_flow(values[position])}"
+                yield (
+                    name.end,
+                    old.start + len(text[old.start : old.end].rstrip()),
+                    f": {_flow(values[position])}",
+                )
             else:
                 yield _add_member(text, entry, "expectation", values[position])
 

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode
+from ruamel.yaml.scanner import Scanner
 
 from pixie import files, plain
 from pixie.errors import FileFormatError
@@ -31,9 +32,17 @@ _JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.
 _JsonConstructor.add_constructor("tag:yaml.org,2002:value", SafeConstructor.construct_yaml_str)
 
 
+class _ShallowScanner(Scanner):
+    def fetch_flow_collection_start(self, TokenClass: Any, to_push: str) -> None:
+        # Scanning slows with every open bracket, long before the interpreter's own limit is reached.
+        if self.flow_level > 3 * plain.MAX_DEPTH:
+            raise RecursionError
+        super().fetch_flow_collection_start(TokenClass, to_push)
+
+
 def parse_yaml(text: str, path: Path) -> Any:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _JsonConstructor
+    yaml.Scanner, yaml.Constructor = _ShallowScanner, _JsonConstructor
     yaml.composer.warn_double_anchors = False
     try:
         node = yaml.compose(text)

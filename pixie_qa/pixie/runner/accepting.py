@@ -8,6 +8,7 @@ from typing import Any
 
 from pixie import files, plain
 from pixie.datasets.editing import Editor, locked
+from pixie.datasets.models import Entry
 from pixie.errors import MechanicalError, UsageError, did_you_mean
 from pixie.instrument import redaction
 from pixie.project import Project
@@ -55,7 +56,7 @@ def _accept_dataset(
     gone = f"it is no longer in {files.shown(dataset.path)}"
     changes = {name: Change(dataset.name, name, refusal=gone) for name in chosen}
     values: dict[int, Any] = {}
-    for position, case in enumerate(cases_in(dataset, run, index)):
+    for position, case in enumerate(cases_in(project, dataset, run, index)):
         if change := changes.get(case.entry.id):
             change.old = case.entry.expectation
             change.new, change.refusal = _output_to_expect(case)
@@ -72,24 +73,29 @@ def _output_to_expect(case: Case) -> tuple[Any, str]:
     """The output, or else the reason not to take it."""
     if case.result is None:
         return plain.UNSET, "its inputs have changed since that run"
-    for row in (row for trial in case.result.trials for row in trial.evaluations):
-        # An evaluator's own error, such as a missing expectation, does not taint the output.
-        if row["evaluator"] is None:
+    for row in (row for trial in case.result.trials for row in trial.evaluations if "error" in row):
+        # An evaluator's error is no verdict on the expectation, unless it may be for want of one.
+        if row["evaluator"] is None or case.entry.expectation is not plain.UNSET:
             return plain.UNSET, f"it ended in {row['error']['type']}: {row['error']['message']}"
     outputs = _scored_outputs(case.result)
     if not outputs:
         return plain.UNSET, "it has no output"
-    output, uses = outputs[0], {spec.use for spec in case.entry.evaluators}
-    refusal = ""
+    output, refusal = outputs[0], ""
+    is_text = not isinstance(output, dict | list | None) and str(output).strip()
     if not all(plain.same(output, other) for other in outputs):
         refusal = "its trials or its evaluators saw different outputs"
     elif redaction.REDACTED in plain.dumps(output):
         refusal = "a secret was redacted from its stored output"
-    elif "NotContains" in uses and not any(spec.arguments for spec in case.entry.evaluators):
+    elif _searches_for_expectation(case.entry, "NotContains", "not_contains"):
         refusal = "NotContains takes the expectation as text that must not appear"
-    elif "Contains" in uses and (isinstance(output, dict | list | None) or not str(output).strip()):
+    elif not is_text and _searches_for_expectation(case.entry, "Contains", "contains"):
         refusal = f"Contains needs text to look for, and the output is {plain.brief(output, 40)}"
     return output, refusal
+
+
+def _searches_for_expectation(entry: Entry, evaluator: str, metadata_key: str) -> bool:
+    is_used = any(spec.use == evaluator and "text" not in spec.arguments for spec in entry.evaluators)
+    return is_used and metadata_key not in (entry.eval_metadata or {})
 
 
 def _scored_outputs(result: EntryResult) -> list[Any]:

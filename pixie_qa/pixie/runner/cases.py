@@ -15,6 +15,7 @@ from pixie.instrument import redaction
 from pixie.project import Project
 from pixie.results.models import EntryResult, Row, Status
 from pixie.results.stored import StoredRun, read_run, run_folders
+from pixie.runner.fingerprints import EntryHashes
 
 
 @dataclass(slots=True)
@@ -58,27 +59,18 @@ def latest_cases(project: Project, dataset: Dataset) -> Iterator[Case]:
             run = read_run(folder)
             for index, metadata in run.datasets.items():
                 if metadata["datasetPath"] == project.relative(dataset.path):
-                    return cases_in(dataset, run, index)
+                    return cases_in(project, dataset, run, index)
     return (Case(written, entry, None) for written, entry in dataset.written_entries())
 
 
-def cases_in(dataset: Dataset, run: StoredRun, index: int) -> Iterator[Case]:
+def cases_in(project: Project, dataset: Dataset, run: StoredRun, index: int) -> Iterator[Case]:
     results = {result.id: result for result in run.entries(index)}
+    hashes = EntryHashes(dataset.header, project.settings())
     for written, entry in dataset.written_entries():
         result = results.pop(entry.id, None)
-        yield Case(written, entry, result if result and _had_inputs(result, entry, dataset) else None)
-
-
-def _had_inputs(result: EntryResult, entry: Entry, dataset: Dataset) -> bool:
-    """Whether each value that the run was given is one that the entry still gives."""
-    items: dict[str, Any] = {item["name"]: item for item in (*dataset.header.eval_input, *entry.eval_input)}
-    given, *injected = result.trials[0].evidence.inputs or [{"value": plain.UNSET}]
-    for row in injected:
-        item = items.get(row["name"], {})
-        answers = (answer["value"] for answer in item.get("calls", [item]) if "value" in answer)
-        if not any(_is_stored_as(answer, row["value"]) for answer in answers):
-            return False
-    return _is_stored_as(entry.input_data, given["value"])
+        if result and result.trials[0].config.get("inputHash") != hashes.of(entry)["inputHash"]:
+            result = None
+        yield Case(written, entry, result)
 
 
 def _is_stored_as(value: Any, stored: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from pixie.datasets.models import Entry, EvaluatorSpec
 from pixie.datasets.problems import problems_of
 from pixie.datasets.reading import Dataset
 from pixie.errors import EvaluatorError, MechanicalError, UsageError, listing
-from pixie.evaluators.evaluable import Evaluable
+from pixie.llm import keys
 from pixie.project import Project
 from pixie.runner.engine import testing
 from pixie.runner.host import Host
@@ -55,7 +56,8 @@ def _check(project: Project, dataset: Dataset, stage: Stage, findings: Findings)
             raise UsageError(f"{place} has no entries", "Add one, or delete it.")
     except MechanicalError as error:
         problems += problems_of(error)
-    host = Host(stage, project, dataset.header)
+    host = Host(stage, project, dataset.header, project.relative(dataset.path))
+    keys.use_mode(host.llm_mode)  # an app may build its client on import
     host.load(specs)
     of_dataset = [host.broken] if host.broken else []
     if host.app is None:
@@ -82,15 +84,19 @@ def _entry_problems(host: Host, entry: Entry) -> Iterator[MechanicalError]:
             yield error
     if entry.expectation is plain.UNSET:
         for scorer in host.panel(entry.evaluators).scorers:
-            if _needs_expectation(scorer):
-                try:
-                    scorer.evaluator.expected(Evaluable(eval_metadata=entry.eval_metadata or {}))
-                except EvaluatorError as error:
-                    yield error
+            if scorer.is_builtin and _is_left_with_nothing(scorer, entry):
+                yield EvaluatorError(
+                    f"{scorer.name} has nothing to compare with; it needs {scorer.evaluator.needs}",
+                    'Add "expectation" to the entry, or give it another evaluator.',
+                )
 
 
-def _needs_expectation(scorer: Scorer) -> bool:
-    return scorer.is_builtin and scorer.evaluator.needs == "expectation" and not scorer.spec.arguments
+def _is_left_with_nothing(scorer: Scorer, entry: Entry) -> bool:
+    """Whether a built-in takes the expectation, and has none of what its `needs` names in place of one."""
+    needs = scorer.evaluator.needs
+    others = {*re.findall(r"(\w+)=", needs), *re.findall(r"eval_metadata\.(\w+)", needs)}
+    given = {*scorer.spec.arguments, *(entry.eval_metadata or ())}
+    return bool(re.search(r"(?:^|or )expectation(?:$|[:;])", needs)) and not others & given
 
 
 def _placed(error: MechanicalError, place: str) -> MechanicalError:

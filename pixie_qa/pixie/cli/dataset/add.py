@@ -1,5 +1,6 @@
 """`pixie dataset add`"""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,6 +38,7 @@ def command(
     for label, value in (("the task", task), ("--expected", expected), ("--rubric", rubric)):
         if value is not None and not value.strip():
             raise UsageError(f"{label} is blank", "Give it some text.")
+    gc.disable()  # a large dataset is many objects and no garbage, and collecting doubles the time to parse it
     project = load_project()
     extras: Row = {"eval_metadata": {"rubric": rubric}} if rubric else {}
     extras |= {"tags": tag} if tag else {}
@@ -45,7 +47,7 @@ def command(
         return
     with editing(project, name, shared.new_header(project, runnable)) as editor:
         shared.check_runnable(editor.dataset, runnable)
-        if expected is None and any(spec.use == "Contains" for spec in editor.dataset.header.evaluators):
+        if expected is None and shared.CONTAINS in editor.dataset.header.evaluators:
             raise UsageError("--expected is missing", "Give the text that the output must contain.")
         row = {"input_data": task, **({} if expected is None else {"expectation": expected}), **extras}
         (added,) = editor.append([_with_evaluator(row, editor)])

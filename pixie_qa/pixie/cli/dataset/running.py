@@ -1,6 +1,7 @@
 """The work of `pixie dataset run`, apart from its options so that the other commands need not import it."""
 
-import shlex
+import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -8,12 +9,12 @@ from typing import Any, NoReturn
 from pixie import files
 from pixie.cli import output
 from pixie.cli.dataset import shared
+from pixie.cli.running import typed_command
 from pixie.cli.supervising import supervise
 from pixie.datasets.models import Entry, EvaluatorSpec
 from pixie.datasets.problems import problems_of
 from pixie.datasets.reading import Dataset
 from pixie.errors import MechanicalError
-from pixie.project import load_project
 from pixie.reports import text
 from pixie.reports.checklist import Checklist, score_line
 from pixie.reports.console import Console
@@ -21,8 +22,9 @@ from pixie.reports.json_report import error_document, run_document
 from pixie.reports.notes import notes
 from pixie.results.gate import exit_code
 from pixie.results.stored import read_run
-from pixie.runner.plan import Plan, PlannedDataset, Selection, make_plan
-from pixie.runner.run import Finished, Run
+from pixie.runner.plan import Plan, PlannedDataset
+from pixie.runner.request import Request, prepare
+from pixie.runner.run import Finished
 from pixie.runner.stage import Stage
 
 _RUBRIC = EvaluatorSpec(use="Rubric")
@@ -39,16 +41,18 @@ class _Judged(Dataset):
 def run_dataset(name: str, flags: dict[str, Any], *, judge: bool, as_json: bool) -> NoReturn:
     stdout = output.take_stdout() if as_json else sys.stdout
     console = Console(sys.stderr if as_json else stdout)
+    checklist = Checklist(console)
 
     def work(stage: Stage) -> int:
         try:
-            plan = make_plan(load_project(**flags), [name], Selection())
-            for planned in plan.datasets:
-                shared.note_if_sample(plan.project, planned.dataset)
+            run = prepare(Request(command=typed_command(), paths=[name], flags=flags), stage, checklist)
+            for planned in run.plan.datasets:
+                shared.note_if_sample(run.plan.project, planned.dataset)
             if judge:
-                _add_judge(plan)
-            checklist = Checklist(console)
-            finished = Run(plan, stage, checklist, command=shlex.join(["pixie", *sys.argv[1:]])).execute()
+                _add_judge(run.plan)
+                run.asked = None  # `test --resume` would finish it without the judge
+            with contextlib.chdir(os.curdir):  # the app may change folder
+                finished = run.execute()
         except MechanicalError as error:
             if as_json:
                 output.print_json(error_document(problems_of(error)), stdout)

@@ -9,18 +9,19 @@ import typer
 from pixie import files
 from pixie.cli.init import scaffold_text
 from pixie.datasets.discovery import find_datasets
+from pixie.datasets.models import EvaluatorSpec
 from pixie.datasets.problems import InvalidDatasetError
 from pixie.datasets.reading import Dataset
 from pixie.errors import MechanicalError, UsageError, listing
 from pixie.project import Project
 from pixie.reports import text
 
+CONTAINS = EvaluatorSpec(use="Contains")
 Name = Annotated[str, typer.Argument(help="The dataset's name, or the path of its file.")]
 Runnable = Annotated[
     str | None,
     typer.Option(help="file.py:Name, for a new dataset. Default: the workspace's run_app.py:AppRunnable."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
 
 
 def note(remark: str) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pixie import files
-from pixie.cli import output
+from pixie.cli import options, output
 from pixie.cli.dataset import shared
 from pixie.datasets.discovery import find_datasets
 from pixie.errors import MechanicalError
@@ -18,7 +18,7 @@ from pixie.reports.console import Console
 
 def command(
     name: Annotated[str | None, typer.Argument(help="A dataset. Default: list the datasets.")] = None,
-    as_json: shared.AsJson = False,
+    as_json: options.Json = False,
 ) -> None:
     """List a dataset's cases with their status in its latest run, or list the datasets."""
     project = load_project()

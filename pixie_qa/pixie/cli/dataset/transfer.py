@@ -80,7 +80,7 @@ def import_(
     # Checked as a dataset of their own, so that a problem is reported against the file that has it.
     checked = dataset_from(header | {"entries": [row | {"id": ""} for row in imported.rows]}, file)
     unscorable = sum(
-        entry.expectation is plain.UNSET and any(spec.use == "Contains" for spec in entry.evaluators)
+        entry.expectation is plain.UNSET and shared.CONTAINS in entry.evaluators
         for entry in checked.entries()
     )
     with editing(project, name, header) as editor:
