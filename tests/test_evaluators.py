@@ -80,6 +80,24 @@ def test_exact_match_accepts_the_secret_that_its_expectation_lost():
     assert score(pixie.ExactMatch(), "use nothing", "use [redacted]") == 0
 
 
+@pytest.mark.parametrize("padding", [0, 40, 60])
+def test_no_part_of_a_secret_is_quoted(padding):
+    secret = "x" * padding + " sk-ant-" + "Zq9" * 20
+    checks = [pixie.ExactMatch(), pixie.JSONDiff(), pixie.NumericDiff(), pixie.ListContains()]
+    said = []
+    for output in ({"note": secret}, {"x-api-key": "Zq9Zq9-unshaped"}):
+        expectations = [dict.fromkeys(output, "other")] * 2 + [1, []]
+        said += [
+            check(case(output, expected)).reasoning
+            for check, expected in zip(checks, expectations, strict=True)
+        ]
+        said.append(
+            pixie.ValidJSON(schema={"additionalProperties": {"maxLength": 1}})(case(output)).reasoning
+        )
+    said.append(pixie.Regex(pattern=r"sk-ant-\w{8}", absent=True)(case(secret)).reasoning)
+    assert "Zq9" not in str(said)
+
+
 def test_text_is_searched_in_values_and_never_in_keys():
     output = {"password": ["Ça VA", 17]}
     assert score(pixie.NotContains(text="password"), output) == 1

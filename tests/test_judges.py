@@ -411,4 +411,4 @@ def test_local_embeddings(project):
     texts = ["Your parcel will arrive on Friday.", "Bananas are rich in potassium."]
     entries = [{"input_data": text, "expectation": "The package gets delivered Friday."} for text in texts]
     project.dataset(entries, evaluators=["EmbeddingSimilarity"])
-    assert project.test("--hermetic").statuses == ["passed", "failed"]
+    assert project.test().statuses == project.test("--hermetic").statuses == ["passed", "failed"]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
 
-from pixie import plain
 from pixie.evaluators.builtin import Builtin, prose
 from pixie.evaluators.evaluable import Evaluable, Evaluation
+from pixie.evaluators.quoting import brief
 
 UNSPACED = (
     "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Myanmar, Khmer
@@ -94,9 +94,9 @@ class AnswerMetric(Builtin):
     def verdict(self, scores: list[float], golds: list[str]) -> Evaluation:
         best = max(scores)
         if not best:
-            shown = plain.brief([gold[:200] for gold in golds[:20]], 200)
+            shown = brief(golds[:20], 200)
             return Evaluation(0.0, f"The output {self.relation} none of the gold answers {shown}.")
-        gold = plain.brief(golds[scores.index(best)])
+        gold = brief(golds[scores.index(best)])
         return Evaluation(best, f"The output {self.relation} the gold answer {gold}.")
 
     def _golds(self, evaluable: Evaluable) -> list[str]:

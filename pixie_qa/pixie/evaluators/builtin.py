@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
 from pixie import plain
 from pixie.errors import EvaluatorError
 from pixie.evaluators.evaluable import Evaluable
+from pixie.evaluators.quoting import brief
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -83,7 +84,7 @@ class Builtin:
     def unfit(self, needed: str, value: Any, fix: str) -> EvaluatorError:
         """For a value of the entry's that is not what this evaluator works on."""
         cause = f"{self.title} needs {needed}"
-        return EvaluatorError(f"{cause}, not {plain.brief(value)}", fix, cause=cause)
+        return EvaluatorError(f"{cause}, not {brief(value)}", fix, cause=cause)
 
 
 @cache

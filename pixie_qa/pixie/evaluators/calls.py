@@ -11,6 +11,7 @@ from pixie.errors import EvaluatorError, listing
 from pixie.evaluators.builtin import Builtin
 from pixie.evaluators.evaluable import Evaluable, Evaluation
 from pixie.evaluators.pairing import best_pairing
+from pixie.evaluators.quoting import brief
 from pixie.instrument.redaction import REDACTED
 
 _CALLS_FIX = 'Write a list such as ["search", {"name": "refund", "arguments": {"order_id": 17}}].'
@@ -22,7 +23,7 @@ class Call(NamedTuple):
     """Not a dict when they are unknown, as when a model wrote broken JSON."""
 
     def __str__(self) -> str:
-        return f"{self.name}({plain.brief(self.arguments, 100)})" if self.arguments else self.name
+        return f"{self.name}({brief(self.arguments, 100)})" if self.arguments else self.name
 
     def describes(self, made: Call) -> bool:
         """Only the arguments that it lists have to match."""

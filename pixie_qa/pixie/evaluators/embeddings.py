@@ -19,7 +19,6 @@ from pixie.evaluators.builtin import Builtin, prose
 from pixie.evaluators.evaluable import Evaluable, Evaluation
 from pixie.evaluators.providers import Endpoint
 from pixie.instrument.redaction import redact
-from pixie.instrument.threads import inside
 from pixie.settings import Settings
 
 DEFAULT_LOCAL = "Xenova/all-MiniLM-L6-v2"
@@ -146,8 +145,7 @@ def _local_model(model: str) -> Any:
     # Its own default is the temporary folder, which would mean a download after each restart.
     folder = os.environ.get("FASTEMBED_CACHE_PATH") or str(Path.home() / ".cache" / "fastembed")
     try:
-        with inside(None):  # the download is not the app's traffic
-            return TextEmbedding(model, cache_dir=folder)
+        return TextEmbedding(model, cache_dir=folder)
     except Exception as error:
         raise EvaluatorError(
             f"the embedding model {model} could not be loaded: {str(error)[:300]}",

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from pixie import plain
 from pixie.errors import EvaluatorError
 from pixie.evaluators.builtin import Builtin
 from pixie.evaluators.evaluable import Evaluable, Evaluation
+from pixie.evaluators.quoting import brief
 
 
 def _refuse(constant: str) -> NoReturn:
@@ -35,13 +35,6 @@ def too_much() -> EvaluatorError:
         "the JSON is nested too deeply to read, or holds a number with thousands of digits",
         "Look at the output, or give the entry another evaluator.",
     )
-
-
-def brief(parsed: Any, width: int = 80) -> str:
-    try:
-        return plain.brief(parsed, width)
-    except ValueError:  # 1e999 is JSON, but is read as infinity
-        return repr(parsed)[:width]
 
 
 def structure_in(value: Any) -> Any:

@@ -12,6 +12,7 @@ from pixie import plain
 from pixie.errors import EvaluatorError
 from pixie.evaluators.evaluable import Evaluable, Evaluation
 from pixie.evaluators.judge import Evidence, Grade, GradingJudge, is_blank
+from pixie.evaluators.quoting import brief
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +103,7 @@ class Rubric(CriteriaJudge):
         evidence = _optional_reference(evaluable) | self.evidence(evaluable)
         found, model = await self.grade_each(evidence, "criterion", criteria)
         unmet = [verdict for verdict in found if verdict["grade"] != "met"]
-        reasons = " ".join(f"{plain.brief(one['criterion'])}: {one['reasoning']}" for one in unmet or found)
+        reasons = " ".join(f"{brief(one['criterion'])}: {one['reasoning']}" for one in unmet or found)
         met = len(found) - len(unmet)
         reasoning = f"{met} of {len(found)} criteria are met. {'Not met: ' if unmet else ''}{reasons}"
         return Evaluation(met / len(found), reasoning, {"criteria": found, "model": model})

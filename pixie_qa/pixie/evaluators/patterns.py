@@ -8,11 +8,12 @@ from typing import Any
 
 import regex
 
-from pixie import plain
 from pixie.errors import EvaluatorError
 from pixie.evaluators.builtin import Builtin
 from pixie.evaluators.evaluable import Evaluable, Evaluation
+from pixie.evaluators.quoting import brief
 from pixie.evaluators.text import searched_texts
+from pixie.instrument import redaction
 
 MAX_SECONDS = 2.0
 MAX_REPEATS = 100_000
@@ -36,7 +37,9 @@ class Regex(Builtin):
         pattern = self._checked(self.given(evaluable, "pattern", "pattern"))
         for text in searched_texts(evaluable, self.output, for_absence=self.absent):
             if found := search(pattern, text):
-                return Evaluation(float(not self.absent), f"/{pattern}/ matches {plain.brief(found[0])}.")
+                in_secret = redaction.may_hold_secret(text) and found[0] not in redaction.redact_text(text)
+                shown = "a secret" if in_secret else brief(found[0])
+                return Evaluation(float(not self.absent), f"/{pattern}/ matches {shown}.")
         return Evaluation(float(self.absent), f"Nothing in the output matches /{pattern}/.")
 
     def _checked(self, pattern: Any) -> str:
@@ -53,7 +56,7 @@ def compiled(pattern: str) -> Any:
         return regex.compile(pattern)
     except (regex.error, ValueError, RecursionError) as error:
         raise EvaluatorError(
-            f"the pattern {plain.brief(pattern)} cannot be used: {error}",
+            f"the pattern {brief(pattern)} cannot be used: {error}",
             "Write a Python regular expression. In JSON, each backslash is doubled.",
         ) from None
 
@@ -77,6 +80,6 @@ def search(pattern: str, text: str) -> Any:
         return compiled(pattern).search(text, timeout=MAX_SECONDS)
     except TimeoutError:
         raise EvaluatorError(
-            f"the pattern {plain.brief(pattern)} was still searching after {MAX_SECONDS:g} s",
+            f"the pattern {brief(pattern)} was still searching after {MAX_SECONDS:g} s",
             "Remove repeats that can match the same text in many ways, such as (a|aa)+.",
         ) from None

@@ -10,6 +10,7 @@ from pixie import plain
 from pixie.errors import EvaluatorError, listing
 from pixie.evaluators.evaluable import Evaluable, Evaluation
 from pixie.evaluators.judge import Evidence, Grade, GradingJudge, as_shown, is_blank
+from pixie.evaluators.quoting import brief
 
 MAX_PARTS = 200
 # After a full stop that ends neither an initial, a title nor the number of a list item.
@@ -67,7 +68,7 @@ class RagJudge(GradingJudge):
                 return read(self.context)
         names = dict.fromkeys(item.name for item in (*evaluable.eval_output, *evaluable.eval_input))
         raise EvaluatorError(
-            f"no capture or input is named {plain.brief(self.context)}; the entry has {listing(names)}",
+            f"no capture or input is named {brief(self.context)}; the entry has {listing(names)}",
             'Make "context" one of those names.',
         )
 
@@ -112,7 +113,7 @@ class Faithfulness(RagJudge):
             return Evaluation(1.0, "The output claims nothing.", details)
         reasoning = f"{claims - len(unsupported)} of {claims} claims are supported by the context."
         if unsupported:
-            reasoning += f" Unsupported: {listing(plain.brief(claim, 200) for claim in unsupported)}"
+            reasoning += f" Unsupported: {listing(brief(claim, 200) for claim in unsupported)}"
         return Evaluation((claims - len(unsupported)) / claims, reasoning, details)
 
 

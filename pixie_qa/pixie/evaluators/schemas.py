@@ -17,6 +17,7 @@ from referencing.jsonschema import specification_with
 from pixie import plain
 from pixie.errors import EvaluatorError
 from pixie.evaluators import patterns
+from pixie.evaluators.quoting import brief
 
 MAX_SECONDS = 20.0
 _deadline: ContextVar[float] = ContextVar("pixie_schema_deadline")
@@ -47,7 +48,7 @@ def _check_references(resource: Any, resolver: Any) -> None:
             resolver.lookup(keywords["$ref"])
     except Unresolvable:
         raise EvaluatorError(
-            f"the schema refers to {plain.brief(keywords['$ref'], 200)}, which is not part of it",
+            f"the schema refers to {brief(keywords['$ref'], 200)}, which is not part of it",
             'Nothing is fetched: copy that schema under "$defs", and refer to "#/$defs/NAME".',
         ) from None
     for pattern in (keywords.get("pattern", ""), *keywords.get("patternProperties", ())):
@@ -67,7 +68,8 @@ def _problem_in(validator: Any, value: Any) -> str | None:
     if first is None:
         return None
     error = best_match([first])
-    message = error.message if len(error.message) < 300 else f"{error.message[:100]} … {error.message[-150:]}"
+    quoted = brief(error.instance, key=error.absolute_path[-1] if error.absolute_path else None)
+    message = error.message.replace(f"{error.instance!r} ", f"{quoted} ", 1)
     return f"at {error.json_path}: {message}."
 
 
@@ -99,7 +101,7 @@ def _in_time(keyword: Any, *arguments: Any) -> Any:
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> _Errors:
     if isinstance(value, str) and not patterns.search(pattern, value):
-        yield ValidationError(f"{plain.brief(value)} does not match /{pattern}/")
+        yield ValidationError(f"{value!r} does not match /{pattern}/")
 
 
 def _pattern_properties(validator: Any, by_pattern: dict[str, Any], value: Any, schema: Any) -> _Errors:

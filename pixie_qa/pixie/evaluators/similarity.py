@@ -16,8 +16,9 @@ from pixie import evaluators
 from pixie.errors import EvaluatorError, did_you_mean, listing
 from pixie.evaluators.builtin import Builtin
 from pixie.evaluators.evaluable import Evaluable, Evaluation, NamedData
-from pixie.evaluators.json_text import brief, structure_in, too_much
+from pixie.evaluators.json_text import structure_in, too_much
 from pixie.evaluators.pairing import best_pairing, check_steps
+from pixie.evaluators.quoting import brief, contrast
 
 MAX_LENGTH_PRODUCT = 2 * 10**12
 Compare = Callable[[Any, Any], float]
@@ -153,7 +154,7 @@ class JSONDiff(Builtin):
         except RecursionError:
             raise too_much() from None
         shown = [
-            f"{_path(place)} is {brief(left, 40)}, not {brief(right, 40)}"
+            f"{_path(place)} is {contrast(left, right, place and place[1])}"
             for place, left, right in differences[:3]
         ]
         more = f"; and {len(differences) - 3:,} more" if len(differences) > 3 else ""

@@ -11,6 +11,7 @@ from pixie import plain
 from pixie.errors import listing
 from pixie.evaluators.builtin import Builtin
 from pixie.evaluators.evaluable import Evaluable, Evaluation
+from pixie.evaluators.quoting import brief, contrast
 from pixie.instrument import redaction
 
 Terms = str | float | Sequence[str | float] | None
@@ -42,7 +43,7 @@ class Contains(Builtin):
     def __call__(self, evaluable: Evaluable) -> Evaluation:
         wanted = _terms(self, self.given(evaluable, "text", "contains"))
         for term in _found(wanted, searched_texts(evaluable, self.output))[:1]:
-            return Evaluation(1.0, f"The output contains {plain.brief(term)}.")
+            return Evaluation(1.0, f"The output contains {brief(term)}.")
         return Evaluation(0.0, _absence(wanted))
 
 
@@ -56,7 +57,7 @@ class NotContains(Builtin):
     def __call__(self, evaluable: Evaluable) -> Evaluation:
         forbidden = _terms(self, self.given(evaluable, "text", "not_contains"))
         if found := _found(forbidden, searched_texts(evaluable, self.output, for_absence=True)):
-            return Evaluation(0.0, f"The output contains {listing(map(plain.brief, found))}.")
+            return Evaluation(0.0, f"The output contains {listing(map(brief, found))}.")
         return Evaluation(1.0, _absence(forbidden))
 
 
@@ -120,7 +121,7 @@ def _found(terms: list[str], texts: list[str]) -> list[str]:
 
 
 def _absence(terms: list[str]) -> str:
-    missing = plain.brief(terms[0]) if len(terms) == 1 else f"any of {plain.brief(terms, 200)}"
+    missing = brief(terms[0]) if len(terms) == 1 else f"any of {brief(terms, 200)}"
     return f"The output does not contain {missing}."
 
 
@@ -141,4 +142,4 @@ def _first_difference(expected: Any, actual: Any, path: str = "") -> str:
             if not plain.same(left, right):
                 return _first_difference(left, right, f"{path}[{index}]")
         return f": {path or 'it'} has {len(actual)} items, not {len(expected)}"
-    return f": {path} is {plain.brief(actual, 60)}, not {plain.brief(expected, 60)}" if path else ""
+    return f": {path} is {contrast(actual, expected, path.rpartition('.')[2])}" if path else ""

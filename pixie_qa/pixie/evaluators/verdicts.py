@@ -10,8 +10,8 @@ from typing import Any
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from pixie import plain
 from pixie.evaluators.providers import Endpoint, JudgeError
+from pixie.evaluators.quoting import brief
 from pixie.instrument import redaction
 
 Schema = dict[str, Any]
@@ -79,7 +79,7 @@ def unusable(endpoint: Endpoint, problem: str, fix: str, answer: Any = "", why: 
     if endpoint.settings.llm in ("replay", "auto"):
         fix += " If this answer was replayed, --llm record asks again."
     cause = f"the judge {endpoint.model} {problem}"
-    detail = f"it answered: {plain.brief(redaction.redact(answer), 600)}" if answer else ""
+    detail = f"it answered: {brief(answer, 600)}" if answer else ""
     return JudgeError(f"{cause}: {why}" if why else cause, fix, detail=detail, cause=cause)
 
 
