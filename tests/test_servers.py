@@ -1,18 +1,20 @@
 """Servers that take part in a test through the middleware. All of them are the tests' own, on loopback."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
 
 from pixie.remote import header, wire
 from pixie.remote.ticket import Ticket
-from support.project import environment, read_jsonl
+from support.project import Project, environment, read_jsonl
 
 TOKEN = "a-secret-for-these-tests"
 
@@ -33,6 +35,13 @@ def chunks():
     time.sleep(0.05)
     yield str(work())
 
+@pixie.wrap(purpose="output", name="answer")
+def endless():
+    while True:
+        yield "tick"
+        time.sleep(0.01)
+
+STREAMS = {"stream": chunks, "endless": endless}
 jobs = queue.Queue()
 def worker():
     while done := jobs.get():
@@ -72,7 +81,7 @@ def asgi(wrapped=True):
 
     @app.get("/{way}")
     def any_way(way: str, request: Request, background: BackgroundTasks):
-        if way == "stream": return StreamingResponse(chunks())
+        if way in STREAMS: return StreamingResponse(STREAMS[way]())
         if way == "background": background.add_task(work, 0.2)
         return PlainTextResponse(respond(way, request.headers))
     return app
@@ -81,7 +90,7 @@ def wsgi():
     from flask import Flask, request
     app = Flask("server")
     app.wsgi_app = pixie.WSGIMiddleware(app.wsgi_app)
-    app.get("/<way>")(lambda way: chunks() if way == "stream" else respond(way, request.headers))
+    app.get("/<way>")(lambda way: STREAMS[way]() if way in STREAMS else respond(way, request.headers))
     return app
 
 def listen(kind):
@@ -203,6 +212,47 @@ def test_a_server_that_setup_starts_needs_no_token(project, server):
     assert_all_passed(project, project.test(SERVER=server))
 
 
+def test_a_test_client_needs_no_middleware(project):
+    project.app("""
+        import asyncio, httpx, server
+        from fastapi.testclient import TestClient
+        class App(pixie.Runnable):
+            def setup(self):
+                self.client = TestClient(app := server.asgi(wrapped=False)).__enter__()
+                self.transport = httpx.ASGITransport(app)
+            async def run(self, how):
+                if how == "client": await asyncio.to_thread(self.client.get, "/background")
+                else: await httpx.AsyncClient(transport=self.transport).get("http://app/background")
+            def teardown(self):
+                self.client.__exit__(None, None, None)
+    """)
+    asking(project, ["client", "transport"] * 4)
+    assert_all_passed(project, project.test("--hermetic"))
+
+
+def test_the_address_for_servers_to_call_back_can_be_set(project):
+    asking(project, ["httpx plain"])
+    project.env["PIXIE_REMOTE_TOKEN"] = TOKEN
+    with serving(project, "wsgi", PIXIE_REMOTE_TOKEN=TOKEN):
+        result = project.test(PIXIE_REMOTE_ADDRESS="localhost")
+        assert_all_passed(project, result)
+        assert '"localhost ' in result.stored("eval-output.jsonl")[-1]["value"]
+        assert "Write host or host:port" in project.test(PIXIE_REMOTE_ADDRESS="http://localhost").stderr
+
+
+def test_a_stream_that_the_client_leaves_early_keeps_what_was_sent(project):
+    project.app("""
+        import asyncio, httpx, os
+        def run(_):
+            with httpx.stream("GET", f"http://127.0.0.1:{os.environ['SERVER']}/endless") as response:
+                next(response.iter_bytes())
+    """)
+    project.dataset([{"input_data": "", "expectation": "tick"}], evaluators=["Contains"])
+    for kind in ("asgi", "wsgi"):
+        with serving(project, kind, PIXIE_REMOTE_TOKEN=TOKEN):
+            assert_all_passed(project, project.test(PIXIE_REMOTE_TOKEN=TOKEN))
+
+
 @pytest.mark.parametrize("server", ["thread bare", "child bare"])
 def test_a_server_that_setup_starts_without_the_middleware_is_an_error(project, server):
     asking(project, ["httpx plain"])
@@ -305,3 +355,20 @@ def test_a_servers_llm_calls_are_recorded_replayed_and_traced(project, llm):
         project.pixie("trace", "--runnable", "app.py:App", "--input", "in.json", "--output", "t.jsonl")
     events = read_jsonl(project.root / "t.jsonl")
     assert [event["data"] for event in events if event.get("name") in ("number", "answer")] == [7, 7]
+
+
+def test_in_production_the_middleware_loads_and_patches_nothing(project):
+    code = """
+import sys, pixie
+pixie.WSGIMiddleware(lambda *_: [])({"HTTP_X_PIXIE_ENTRY": "127.0.0.1 1 id signature"}, None)
+print(sorted({"socket", "threading", "pixie.hooks"} & sys.modules.keys() - before))
+"""
+    command = [sys.executable, "-c", f"import sys; before = set(sys.modules){code}"]
+    assert subprocess.check_output(command, env=environment(), text=True).strip() == "[]"
+
+
+def test_the_travel_agent_passes_on_its_recordings_with_no_key(tmp_path):
+    examples = Path(__file__).parents[1] / "examples"
+    shutil.copytree(examples, tmp_path / "examples", ignore=shutil.ignore_patterns("results"))
+    result = Project(tmp_path, workspace=False).test("agent", "--hermetic", PIXIE_ROOT="examples/qa")
+    assert result.statuses == ["passed"] * 3, result.text
