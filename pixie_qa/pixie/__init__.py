@@ -1,6 +1,7 @@
 """A record-and-replay test harness for LLM apps.
 
 Apps import this in production, so everything but `wrap` is loaded on first use.
+PYTEST_DONT_REWRITE: pytest would otherwise rewrite this package, since it holds a plugin.
 """
 
 import os as _os
