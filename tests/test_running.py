@@ -299,6 +299,49 @@ def test_a_queue_worker_needs_bind_or_concurrency_1(project):
     assert project.test(BIND=1).code == project.test("--concurrency", "1").code == 0
 
 
+@pytest.mark.parametrize("kind", ["thread", "task"])
+def test_a_worker_that_one_entry_starts_and_others_share_is_not_a_pass(project, kind):
+    project.app("""
+        import asyncio, os, queue, threading
+        jobs, started, all_served = queue.Queue(), [], asyncio.Barrier(2)
+        def serve_one():
+            job, results = jobs.get()
+            results.append(job())
+        def in_thread():
+            while True:
+                serve_one()
+        async def in_task():
+            while True:
+                await asyncio.sleep(0.01) if jobs.empty() else serve_one()
+        def lookup():
+            return pixie.wrap("real", purpose="input", name="row")
+        async def run(kind):
+            if not started:
+                thread = threading.Thread(target=in_thread, daemon=True)
+                started.append(thread.start() if kind == "thread" else asyncio.create_task(in_task()))
+            jobs.put((pixie.bind(lookup) if os.environ.get("BIND") else lookup, results := []))
+            while not results:
+                await asyncio.sleep(0.01)
+            await all_served.wait()
+            return results[0]
+    """)
+    rows = [[{"name": "row", "value": f"row {n}"}] for n in range(2)]
+    project.dataset(
+        [{"input_data": kind, "expectation": "row", "eval_input": row} for row in rows],
+        evaluators=["Contains"],
+    )
+    shared = project.test()
+    assert shared.code == 2 and "pixie.bind" in shared.errors[0]["fix"]
+    assert project.test(BIND=1).code == 0
+
+
+def test_a_stub_that_names_no_wrap_is_noted(project):
+    project.app('def run(text): return pixie.wrap(print, purpose="output", name="send")(text)')
+    project.dataset(cases("ok"), stub=["send", "sned"])
+    report = project.pixie("test").stdout
+    assert "the stub 'sned'" in report and "the stub 'send'" not in report
+
+
 def test_version_and_help(project):
     assert project.pixie("--version").stdout.startswith("pixie 0.")
     assert "--resume" in project.pixie("test", "--help", COLUMNS=120).stdout

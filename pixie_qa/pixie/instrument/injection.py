@@ -11,6 +11,7 @@ from pixie.instrument import streams
 from pixie.instrument.exceptions import from_raises
 from pixie.instrument.restore import UnknownTypeError, attributes_in, is_verbatim, restore
 from pixie.instrument.signatures import Returns, item_type
+from pixie.instrument.threads import unbound_worker
 from pixie.instrument.validation import type_name, type_of_sample, validate
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def answer_for(scope: Scope, event: Event) -> Answer:
         answer: Answer = scope.answer(event["name"], event.get("args"))
     except MechanicalError as error:
         raise scope.fail(error) from None
+    if (worker := unbound_worker()) is not None:
+        scope.readers |= {(worker, event["name"])}
     if "value" in answer:
         event["data"] = answer["value"]
     if "raises" in answer:

@@ -35,6 +35,8 @@ class Scope:
     guests: Any = None
     """Other processes that work for this scope."""
     settings: Any = None
+    readers: frozenset[tuple[Any, str]] = frozenset()
+    """Threads and tasks that were started in this scope, each with an input that it read."""
     printed_size = 0
 
     def __init__(self, inputs: Inputs | None = None, stubs: Collection[str] = ()) -> None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -14,6 +16,8 @@ from pixie.instrument.imports import when_imported
 from pixie.instrument.scope import Scope, current, enclosing, running_scope
 
 F = TypeVar("F", bound=Callable[..., Any])
+_BOUND = object()
+_worker: ContextVar[object] = ContextVar("pixie_worker", default=None)
 
 
 @contextmanager
@@ -33,17 +37,40 @@ def bind(function: F) -> F:
 
     Outside a test or a recording this returns `function` itself.
     """
+    return _bind(function, _BOUND)
+
+
+def unbound_worker() -> Any:
+    """The thread or task that the caller runs in, if it has its scope only from where it was started."""
+    worker = _worker.get()
+    if worker is _BOUND:
+        return None
+    asyncio = sys.modules.get("asyncio")
+    return asyncio.current_task() if asyncio and asyncio._get_running_loop() else worker
+
+
+def _bind(function: F, worker: object) -> F:
     scope, purpose = running_scope() or current.get(), enclosing.get()
     if scope is None:
         return function
 
+    @contextmanager
+    def carried() -> Iterator[None]:
+        outer = _worker.get()
+        _worker.set(worker)
+        try:
+            with inside(scope, purpose):
+                yield
+        finally:
+            _worker.set(outer)
+
     def bound(*args: Any, **kwargs: Any) -> Any:
-        with inside(scope, purpose):
+        with carried():
             result = function(*args, **kwargs)
         return bound_result(result) if inspect.iscoroutine(result) else result
 
     async def bound_result(awaitable: Any) -> Any:
-        with inside(scope, purpose):
+        with carried():
             return await awaitable
 
     async def bound_async(*args: Any, **kwargs: Any) -> Any:
@@ -64,7 +91,7 @@ def follow_into_threads() -> None:
     @wraps(start)
     def start_in_scope(thread: Any) -> None:
         if current.get() is not None:
-            thread.run = bind(thread.run)
+            thread.run = _bind(thread.run, thread)
         start(thread)
 
     @wraps(cast(Any, submit))

@@ -50,6 +50,7 @@ class DatasetOutcome:
     recordings: RecordingChanges = field(default_factory=dict)
     """Of import, setup and teardown."""
     unread_inputs: set[str] = field(default_factory=set)
+    unused_stubs: set[str] = field(default_factory=set)
     was_blocked: bool = False
 
 
@@ -103,14 +104,17 @@ class LocalEngine:
 
     def finish(self) -> DatasetOutcome:
         host = self._host
+        if host.settings.concurrency > 1 and (error := host.leftovers.shared_worker_error()):
+            host.errors.append(error)
         host.tear_down()
         keys.use_mode("live")
-        shared = {item["name"] for item in host.header.eval_input}
+        app_ran = host.app is not None and not host.broken
         return DatasetOutcome(
             errors=[error_row(error) for error in host.errors],
             events=host.events,
             recordings=host.recording_changes(),
-            unread_inputs=set() if host.broken or host.app is None else shared - host.read_inputs,
+            unread_inputs=host.leftovers.unread_inputs if app_ran else set(),
+            unused_stubs=host.leftovers.unused_stubs if app_ran else set(),
             was_blocked=self._was_blocked,
         )
 

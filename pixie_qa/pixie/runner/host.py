@@ -18,6 +18,7 @@ from pixie.project import Project
 from pixie.results.models import Row
 from pixie.runner.app import App
 from pixie.runner.failures import phase_failure
+from pixie.runner.leftovers import Leftovers
 from pixie.runner.references import resolve
 from pixie.runner.scorers import Panel, Scorer, load_scorer, unloaded_scorer
 from pixie.runner.stage import GRACE, Blocked, Stage
@@ -51,7 +52,7 @@ class Host:
         """Those that belong to no entry."""
         self.events: list[Row] = []
         """Of import, setup and teardown."""
-        self.read_inputs: set[str] = set()
+        self.leftovers = Leftovers(header)
         self._shared_inputs = {item["name"]: item for item in header.eval_input}
         self._scorers: dict[EvaluatorSpec, Scorer] = {}
         self._panels: dict[tuple[EvaluatorSpec, ...], Panel] = {}
@@ -135,10 +136,6 @@ class Host:
             scope.tape = recording.tape(owner)
         return scope
 
-    def note_reads(self, scope: Scope) -> None:
-        if self._shared_inputs and scope.inputs is not None:
-            self.read_inputs |= scope.inputs.read & self._shared_inputs.keys()
-
     def _load_scorers(self, specs: Iterable[EvaluatorSpec]) -> None:
         for spec in specs:
             self._scorers[spec] = load_scorer(spec, self.project, self.settings)
@@ -170,7 +167,7 @@ class Host:
             runtime.sole = None
             scope.end()
         self.events += scope.events
-        self.note_reads(scope)
+        self.leftovers.note(scope)
         if scope.errors:
             first = scope.errors[0]
             if scope.printed:

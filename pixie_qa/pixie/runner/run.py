@@ -141,6 +141,11 @@ class Run:
                     self._add_error(error, name)
                     continue
                 meta["errors"] += [row | {"dataset": name} for row in outcome.errors]
+                if self.resumed is None:  # whose earlier entries may have reached them
+                    meta["notices"] += [
+                        f"{name}: the stub {stub!r} stood in for no call, so check that it is a wrap's name"
+                        for stub in sorted(outcome.unused_stubs)
+                    ]
                 if outcome.was_blocked:
                     meta["stopped"] = "blocked"
         if self.after_datasets and not meta["stopped"] and not self.stage.interrupted_at:

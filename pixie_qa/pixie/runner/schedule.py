@@ -199,8 +199,8 @@ class Schedule:
         self._fill()
 
     def _report(self, trial: Trial, rows: list[Row]) -> None:
-        self.host.note_reads(trial.scope)
         result = trial.result(self._dataset, rows)
+        self.host.leftovers.note(trial.scope, result.config.get("unreadInputs"))
         log("debug", "entry finished", dataset=self.host.header.name, entry=result.id, trial=trial.job.trial)
         self._finished(result, trial.recording_changes(result))
 
