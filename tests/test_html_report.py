@@ -88,7 +88,9 @@ def report(tmp_path_factory):
         says("typed", {"b": 12345678901234567891, "a": "1"}, {"a": 1, "b": 12345678901234567890}),
         says("chinese", "今天天气很好", "今天天气不好"),
         says("far", long + "left.\n", long + "right."),
-        says("within", "Your parcel comes on 6 March, by post", "6 March", evaluators=["Contains"]),
+        says(
+            "within", "Your parcel comes on 6 March, by post", ["Monday", "6 March"], evaluators=["Contains"]
+        ),
     ]
     run_entries(project, entries)
     return view(project)

@@ -22,8 +22,8 @@ from pixie.results import entry_files
 from pixie.results.models import EntryResult, Evidence, Row, TrialResult
 from pixie.results.stored import StoredRun
 
-PAGE_CHARACTERS = 100_000_000
-"""Shared among the trials of a page, before compression."""
+RUN_CHARACTERS = 100_000_000
+"""Shared among the trials of a run, before compression."""
 TRIAL_CHARACTERS = 1_000_000
 _LEAST_CHARACTERS = 2_000
 _BLOCK_CHARACTERS = 500_000
@@ -33,9 +33,9 @@ _UNREADABLE = "unreadable"  # not JSON, so the page says that the file could not
 
 class Blocks:
     def __init__(self, trials: int, notable_trials: int) -> None:
-        """Notable trials, such as failures, are the ones that get read: they have half the room to themselves."""
-        self._room = _share(PAGE_CHARACTERS, trials)
-        self._notable_room = max(self._room, _share(PAGE_CHARACTERS // 2, notable_trials))
+        """Notable trials, such as failures, are the ones that get read: they may take half as much again."""
+        self._room = _share(RUN_CHARACTERS, trials)
+        self._notable_room = max(self._room, _share(RUN_CHARACTERS // 2, notable_trials))
         self._texts: list[str] = []
         self._size = 0
         self._blocks: list[Future[str]] = []

@@ -27,7 +27,7 @@ def write_comparison_page(
         for change in getattr(comparison, kind):
             changes[key := (change.dataset, change.id)] = change
             rows[key] = {"dataset": change.dataset, "id": change.id, "kind": _kind(kind, change)}
-    trials = comparison.base.trials + comparison.new.trials
+    trials = max(comparison.base.trials, comparison.new.trials)  # each run has the room of a report
     blocks = Blocks(trials, trials * (len(rows) - len(comparison.unchanged)) // max(len(rows), 1))
     marks: dict[Key, dict[str, float]] = {}
     datasets = dict.fromkeys(dataset for dataset, _ in rows)

@@ -70,10 +70,22 @@ function comparableTexts(values) {
   return values.map((value) => (typeof value === "string" ? `"${value}"` : JSON.stringify(value, sortedKeys, 2)));
 }
 
-/** A short expectation that is only meant to occur in the output: marking all the rest would say nothing. */
-function occurrence(part, whole) {
-  const at = part && part.length * 2 < whole.length ? whole.indexOf(part) : -1;
-  return at < 0 ? null : [[[part]], [[whole.slice(0, at)], [part, "mark"], [whole.slice(at + part.length)]]];
+/**
+ * A short expectation, or a list of them, is only meant to occur in the output: marking all the rest would say
+ * nothing. Returns the output's pieces with each occurrence marked, or null.
+ */
+function occurrences(expected, actual, whole) {
+  const parts = Array.isArray(expected) && typeof actual === "string" ? expected : [expected];
+  const isShort = (part) => typeof part === "string" && part.trim() && part.length * 2 < whole.length;
+  if (!parts.length || !parts.every(isShort)) return null;
+  const pieces = [];
+  let done = 0;
+  for (const [at, part] of parts.map((one) => [whole.indexOf(one), one]).sort(([a], [b]) => a - b)) {
+    if (at < done) continue;
+    pieces.push([whole.slice(done, at)], [part, "mark"]);
+    done = at + part.length;
+  }
+  return done ? [...pieces, [whole.slice(done)]] : null;
 }
 
 /** A value that is undefined is absent, and nothing is marked against it. */
@@ -83,7 +95,7 @@ function sideBySide(names, values, { isCut = false, isExpected = false } = {}) {
   const texts = comparableTexts(values);
   const where = isCut ? " in the part shown" : texts[0].includes("[redacted]") ? " outside what was redacted" : "";
   if (texts[0] === texts[1]) return [panes(values.map(valueBox)), el("p.aside", `No difference${where}.`)];
-  const found = isExpected && typeof values[0] === "string" && occurrence(values[0], texts[1]);
-  if (found) return [panes(found.map(piecesBox)), el("p.aside", "The expected text occurs in the output, where it is marked.")];
+  const found = isExpected && occurrences(...values, typeof values[1] === "string" ? values[1] : texts[1]);
+  if (found) return [panes([valueBox(values[0]), piecesBox(found)]), el("p.aside", "Expected text is marked where it occurs in the output.")];
   return panes(fromFirstDifference(diffTexts(...texts)).map(piecesBox));
 }
