@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import shlex
 import sys
@@ -47,7 +48,11 @@ def run_and_report(request: Request, reports: Reports) -> NoReturn:
 
     def work(stage: Stage) -> int:
         try:
-            finished = prepare(request, stage, Progress(console, verbose=reports.verbose)).execute()
+            gc.disable()
+            run = prepare(request, stage, Progress(console, verbose=reports.verbose))
+            gc.freeze()  # the entries live as long as the process
+            gc.enable()
+            finished = run.execute()
             os.chdir(started_in)
             print_report(console, finished.summary, finished.folder)
             if reports.read_the_stored_run:

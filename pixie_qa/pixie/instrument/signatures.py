@@ -93,6 +93,8 @@ def named_arguments(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     A call that does not fit the signature raises the TypeError that the real call would.
     """
     signature = _described(target).signature
+    if not args and not kwargs and not (signature and signature.parameters):
+        return {}
     try:
         named = _bound(signature, args, kwargs)
     except TypeError:

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_json
+
 from pixie import files, plain
 from pixie.errors import EvaluatorError, FileFormatError, MechanicalError
 from pixie.instrument import redaction
@@ -18,29 +20,45 @@ INPUTS = "eval-input.jsonl"
 OUTPUTS = "eval-output.jsonl"
 TRACE = "trace.jsonl"
 PRINTED = "printed.txt"
+# The keys of each file's rows that hold what the app was given or gave. Losing a secret there marks the row.
+_CAPTURED = {
+    CONFIG: ("expectation",),
+    INPUTS: ("value",),
+    OUTPUTS: ("value",),
+    TRACE: ("data", "args", "tool_calls", "output_messages"),
+}
 
 
 def to_files(trial: TrialResult) -> dict[str, bytes]:
     evidence = trial.evidence
-    contents = {
-        CONFIG: to_lines([trial.config], "expectation"),
-        INPUTS: to_lines(evidence.inputs, "value"),
-        OUTPUTS: to_lines(evidence.outputs, "value"),
-        EVALUATIONS: to_lines(trial.evaluations),
+    rows = {
+        CONFIG: [trial.config],
+        INPUTS: evidence.inputs,
+        OUTPUTS: evidence.outputs,
+        EVALUATIONS: trial.evaluations,
     }
     if evidence.trace:
-        contents[TRACE] = to_lines(evidence.trace, "data", "args", "tool_calls", "output_messages")
+        rows[TRACE] = evidence.trace
+    contents = _without_redacting(rows) or {
+        name: to_lines(rows[name], *_CAPTURED.get(name, ())) for name in rows
+    }
     if evidence.printed:
         contents[PRINTED] = plain.to_bytes(redaction.redact_text(evidence.printed))
     return contents
 
 
+def _without_redacting(rows: dict[str, list[Row]]) -> dict[str, bytes] | None:
+    """Three times as quick as `to_lines`, for the usual entry that has no secret and no lone surrogate."""
+    try:
+        contents = {name: b"\n".join([*map(to_json, lines), b""]) for name, lines in rows.items()}
+    except ValueError:
+        return None
+    return None if redaction.may_hold_secret(b"".join(contents.values()).decode()) else contents
+
+
 def to_lines(rows: list[Row], *captured: str) -> bytes:
     """JSONL without secrets. A row that lost one from under the `captured` keys is marked."""
-    text = "".join([plain.dumps(row) + "\n" for row in rows])
-    if redaction.may_hold_secret(text):
-        text = "".join([plain.dumps(redaction.redacted_row(row, *captured)) + "\n" for row in rows])
-    return plain.to_bytes(text)
+    return plain.to_bytes("".join([redaction.redacted_line(row, *captured) for row in rows]))
 
 
 def read_trial(folder: Path | str, dataset: int, index: int) -> TrialResult:
@@ -61,7 +79,7 @@ def read_trial(folder: Path | str, dataset: int, index: int) -> TrialResult:
 def _current_rows(path: str, evaluators: dict[str, float]) -> list[Row]:
     rows: list[Row] = []
     for number, row in _numbered_rows(path):
-        if problem := _row_problem(row):
+        if problem := _row_problem(row, rows):
             name = row.get("evaluator") if isinstance(row, dict) else None
             fix = 'A graded row is {"evaluator": NAME, "score": 0 to 1, "reasoning": TEXT}.'
             error = FileFormatError(f"{files.shown(path)}, line {number}: {problem}", fix)
@@ -82,13 +100,19 @@ def _current_rows(path: str, evaluators: dict[str, float]) -> list[Row]:
     return rows
 
 
-def _row_problem(row: Any) -> str | None:
+def _row_problem(row: Any, earlier: list[Row]) -> str | None:
     if not isinstance(row, dict) or not isinstance(row.get("evaluator", 0), str | None):
         return 'the row has no "evaluator"'
     if "score" in row:
         score = row["score"]
         if row["evaluator"] is None or type(score) not in (int, float) or not 0 <= score <= 1:
             return f"the score {plain.brief(score)} is not a number from 0 to 1"
+        if any("score" in other and other["evaluator"] == row["evaluator"] for other in earlier):
+            return (
+                f"a second score for {row['evaluator']}; `pixie grade` keeps a grade beside a judge's score"
+            )
+        if row.get("reasoning", "") is None:
+            row["reasoning"] = ""
         return None if isinstance(row.get("reasoning", ""), str) else '"reasoning" is not text'
     error = row.get("error")
     is_error = (

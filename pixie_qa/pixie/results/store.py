@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 import subprocess
 import sys
 from contextlib import suppress
@@ -77,8 +78,10 @@ class RunWriter:
             if self._process is None:
                 folder_writer.write_folder(*job)
                 self._hand_over_if_busy()
-            else:
+            elif self._process_has_room():
                 self._send(job)
+            else:  # it is behind, so share its work in place of waiting
+                folder_writer.write_folder(*job)
         except OSError as error:
             self.flush()  # which raises the writing process's own reason, if it had one
             raise files.cannot_write(Path(job[0], job[1]), error) from None
@@ -93,6 +96,14 @@ class RunWriter:
         reason = process.communicate()[1].decode(errors="replace").strip()
         if process.returncode:
             raise files.cannot_write(self.folder, reason or "the process that writes results was killed")
+
+    def _process_has_room(self) -> bool:
+        assert self._process is not None and self._process.stdin is not None
+        if sys.platform == "win32":  # which cannot poll a pipe
+            return True
+        poller = select.poll()
+        poller.register(self._process.stdin, select.POLLOUT)
+        return bool(poller.poll(0))
 
     def _send(self, job: Any) -> None:
         assert self._process is not None and self._process.stdin is not None

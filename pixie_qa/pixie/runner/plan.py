@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -97,6 +99,19 @@ class Plan:
         return sum(planned.count for planned in self.datasets)
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Reading makes many objects and no cycles, and looking for cycles would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def make_plan(project: Project, paths: Sequence[str | Path], selection: Selection) -> Plan:
     found = find_datasets(project, paths)
     asked = dict.fromkeys(
