@@ -2,6 +2,8 @@
 
 import io
 import os
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -12,7 +14,7 @@ from markdown_it import MarkdownIt
 from pixie.reports import markdown, text
 from pixie.reports.console import Console
 from pixie.reports.figures import Table
-from support.project import Project
+from support.project import Project, environment
 from support.scored import run
 
 SECRET = "sk-ant-" + "a1" * 15
@@ -119,6 +121,16 @@ def test_report_writes_what_test_wrote(hostile):
 def test_a_report_that_cannot_be_written_is_an_error(hostile):
     result = hostile[0].pixie("report", "--markdown", "pixie_qa")
     assert "cannot write pixie_qa" in result.stderr
+
+
+@pytest.mark.skipif(os.name == "nt", reason="no /dev/stdout")
+def test_a_report_sent_to_standard_output_does_not_replace_the_log_behind_it(hostile):
+    log = hostile[0].write("job.log", "earlier\n")
+    with log.open("a") as stdout:
+        command = [sys.executable, "-m", "pixie", "report", "--markdown", "/dev/stdout"]
+        subprocess.run(command, cwd=log.parent, stdout=stdout, env=environment())
+    assert log.read_text("utf-8").startswith("earlier")
+    assert "pixie is broken" in log.read_text("utf-8")
 
 
 def test_long_failures_show_where_they_differ_and_fit_a_comment(project):

@@ -36,7 +36,8 @@ def command(
     run = find_run(load_project().results_dir, name)
     target, console = Target(dataset, entry, evaluator, trial), Console(sys.stdout)
     if score is None and reasoning is None:
-        items = [_item(run, *found) for found in gradable(run, target, judged=judged)]
+        lasting_name = run.folder.name if name in ("latest", "previous") else name
+        items = [_item(run, lasting_name, *found) for found in gradable(run, target, judged=judged)]
         if as_json:
             output.print_json({"test_id": run.test_id, "pending": items})
         else:
@@ -58,7 +59,7 @@ def _place(run: StoredRun, trial: TrialResult) -> Row:
     return {"dataset": run.datasets[trial.dataset]["dataset"], "entry": trial.id, "trial": trial.trial + 1}
 
 
-def _item(run: StoredRun, trial: TrialResult, row: Row) -> Row:
+def _item(run: StoredRun, name: str, trial: TrialResult, row: Row) -> Row:
     place, evidence = _place(run, trial), trial.evidence
     flags = {
         "dataset": place["dataset"] if len(run.datasets) > 1 else None,
@@ -67,7 +68,6 @@ def _item(run: StoredRun, trial: TrialResult, row: Row) -> Row:
         "evaluator": row["evaluator"],
     }
     words = [word for flag, value in flags.items() if value is not None for word in (f"--{flag}", str(value))]
-    is_elsewhere = run.folder.name != run.test_id
     return {
         **place,
         "evaluator": row["evaluator"],
@@ -79,7 +79,7 @@ def _item(run: StoredRun, trial: TrialResult, row: Row) -> Row:
         **({"expectation": trial.expectation} if "expectation" in trial.config else {}),
         "eval_metadata": trial.config.get("evalMetadata", {}),
         "folder": str(run.trial_folder(trial.dataset, trial.index)),
-        "command": shlex.join(["pixie", "grade", str(run.folder) if is_elsewhere else run.test_id, *words]),
+        "command": shlex.join(["pixie", "grade", name, *words]),
     }
 
 

@@ -33,9 +33,11 @@ def write_reports(
 
 def write_report(path: Path, content: str) -> None:
     """A file is replaced whole. A pipe or a device, such as /dev/stdout, is written to."""
-    if not path.exists() or path.is_file():
+    is_stream = path.parent.as_posix() in ("/dev", "/dev/fd") or (path.exists() and not path.is_file())
+    if not is_stream:
         return files.write_atomically(path, content)
     try:
-        path.write_bytes(plain.to_bytes(content))
+        with path.open("ab") as stream:  # /dev/stdout may lead to a log that must not be replaced
+            stream.write(plain.to_bytes(content))
     except OSError as error:
         raise files.cannot_write(path, error) from None

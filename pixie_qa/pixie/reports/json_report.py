@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -20,26 +21,19 @@ from pixie.results.tallies import is_flaky
 
 def run_document(run: StoredRun, summary: Summary) -> dict[str, Any]:
     """All that `test --json` prints."""
-    document: Row = _head(summary) | {
+    head: Row = _head(summary) | {
         "results_dir": str(run.folder),
         "errors": redaction.redact(summary.meta["errors"]),
         "notes": redaction.redact(notes(summary)),
     }
-    document["datasets"] = document.pop("datasets")
-    for dataset, index in zip(document["datasets"], summary.datasets, strict=True):
-        dataset["entries"] = [_full_entry(entry, summary) for entry in run.entries(index)]
-    return document
+    return _with_entries(head, run, lambda entry: _full_entry(entry, summary))
 
 
 def small_document(run: StoredRun, summary: Summary) -> dict[str, Any]:
     """For committing: without outputs, reasoning, messages or any path of this machine."""
-    document = _head(summary)
-    document["datasets"] = document.pop("datasets")
-    for dataset, index in zip(document["datasets"], summary.datasets, strict=True):
-        dataset["entries"] = [
-            {"id": entry.id, **baseline_file.outcome_keys(Outcome.of(entry))} for entry in run.entries(index)
-        ]
-    return document
+    return _with_entries(
+        _head(summary), run, lambda entry: {"id": entry.id, **baseline_file.outcome_keys(Outcome.of(entry))}
+    )
 
 
 def error_document(errors: list[MechanicalError]) -> dict[str, Any]:
@@ -52,6 +46,15 @@ def error_document(errors: list[MechanicalError]) -> dict[str, Any]:
         "errors": redaction.redact([error_row(error) for error in errors]),
         "datasets": [],
     }
+
+
+def _with_entries(head: Row, run: StoredRun, describe: Callable[[EntryResult], Row]) -> Row:
+    stored = {metadata["dataset"]: index for index, metadata in run.datasets.items()}
+    datasets = head.pop("datasets")
+    for dataset in datasets:
+        if dataset["name"] in stored:  # a full disk may have kept it from being written
+            dataset["entries"] = list(map(describe, run.entries(stored[dataset["name"]])))
+    return head | {"datasets": datasets}
 
 
 def _head(summary: Summary) -> Row:
