@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import re
 from collections.abc import Iterator
@@ -30,7 +31,13 @@ def parse_document(text: str, path: Path) -> Any:
         from pixie.datasets.yaml_files import parse_yaml
 
         return parse_yaml(text, path)
-    return parse_json(text, path)
+    was_collecting = gc.isenabled()
+    gc.disable()  # parsing makes no garbage, and collecting during it can take most of the time
+    try:
+        return parse_json(text, path)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
