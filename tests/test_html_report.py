@@ -89,7 +89,7 @@ def report(tmp_path_factory):
         says("chinese", "今天天气很好", "今天天气不好"),
         says("far", long + "left.\n", long + "right."),
         says(
-            "within", "Your parcel comes on 6 March, by post", ["Monday", "6 March"], evaluators=["Contains"]
+            "within", "Your parcel comes on 6 March, by post", ["Friday", "6 March"], evaluators=["Contains"]
         ),
     ]
     run_entries(project, entries)
