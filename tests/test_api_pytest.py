@@ -167,5 +167,7 @@ def test_without_the_flag_next_to_nothing_is_loaded(project):
             assert len([name for name in sys.modules if name.startswith("pixie")]) <= 6
         """,
     )
+    project.write("pixie_qa/results/20270102-101500-3fa9c1/meta.json", "{}")
+    project.write("pixie_qa/results/20270102-101500-3fa9c1/test_not_searched.py", "1 / 0")
     result = run_pytest(project, ".", flag=())
     assert result.code == 0 and "1 passed" in result.stdout, result.text

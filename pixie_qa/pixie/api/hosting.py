@@ -57,12 +57,14 @@ class HostedRun(Generic[T]):
         outcome = asyncio.wrap_future(self._outcome)
         outcome.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
-            return await asyncio.shield(outcome)
+            while not outcome.done():
+                await asyncio.wait([outcome], timeout=_POLL)  # an idle notebook kernel does not see Ctrl-C
         except asyncio.CancelledError as interruption:
             self._stage.interrupt()
             await asyncio.wait([outcome])
             self._explain(interruption)
             raise
+        return outcome.result()
 
     def _wait(self) -> None:
         while not self._outcome.done():

@@ -5,6 +5,8 @@ PYTEST_DONT_REWRITE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pytest
 
 
@@ -19,6 +21,15 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
         default=None,
         help="Skip an entry that only lacks a grade, in place of failing it.",
     )
+
+
+def pytest_ignore_collect(collection_path: "Path") -> bool | None:
+    """A stored run has a folder for each entry, and walking them would slow every pytest in the project."""
+    name = collection_path.name
+    is_run = name[:8].isdigit() and collection_path.parent.name == "results"
+    if is_run and (collection_path / "meta.json").is_file():
+        return True
+    return (name == "recordings" and collection_path.parent.name == "pixie_qa") or None
 
 
 def pytest_configure(config: "pytest.Config") -> None:

@@ -202,8 +202,8 @@ class PixieSession:
 
     def _run(self, items: list[EntryItem]) -> _Outcome:
         config, keys = self._config, frozenset(item.key for item in items)
-        chosen = {item.path.resolve() for item in items}
         nodes = {node for item in items if isinstance(node := item.parent, DatasetNode)}
+        chosen = {node.path.resolve() for node in nodes}
         is_whole = len(keys) == sum(node.count for node in nodes)
         is_all = not self._found.problems and chosen == {dataset.path for dataset in self._found.datasets}
         maxfail = config.getoption("maxfail") or 0
