@@ -97,13 +97,13 @@ def test_grades_given_at_once_are_all_kept(project):
 
 
 def test_a_grade_killed_while_it_writes_loses_nothing(project):
-    """PIXIE_TEST_KILLS=50 makes it thorough, and `-s` shows where the kills landed."""
+    """KILLS=50 makes it thorough, and `-s` shows where the kills landed."""
     folder = run(project, {"a": 1}, pending=["a"]).folder / "dataset-0/entry-0"
     path = folder / "evaluations.jsonl"
     judged, pending = read_jsonl(path)
     judged["reasoning"] = "long " * 1_000_000  # so that the write takes long enough to hit
     rng, landed = random.Random(0), {"before the swap": 0, "after it": 0}
-    for _ in range(int(os.environ.get("PIXIE_TEST_KILLS", 4))):
+    for _ in range(int(os.environ.get("KILLS", 4))):
         path.write_text(f"{json.dumps(judged)}\n{json.dumps(pending)}\n")
         known, stamp = set(os.listdir(folder)), path.stat().st_mtime_ns
         process = project.start(*grading("a", "tone", 1))

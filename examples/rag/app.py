@@ -12,7 +12,7 @@ from anthropic import Anthropic
 
 import pixie
 
-MODEL = os.environ.get("RAG_MODEL", "SmolLM2-1.7B-Instruct")
+MODEL = os.environ.get("EXAMPLE_MODEL", "SmolLM2-1.7B-Instruct")
 INSTRUCTIONS = "Answer from the passages, in as few words as you can. If they do not say, answer: unknown"
 CORPUS = Path(__file__).with_name("corpus.jsonl")
 

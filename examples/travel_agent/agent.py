@@ -8,7 +8,7 @@ from openai import AsyncOpenAI
 
 from examples.travel_agent.tools import TOOLS
 
-MODEL = os.environ.get("TRAVEL_AGENT_MODEL", "SmolLM2-1.7B-Instruct")
+MODEL = os.environ.get("EXAMPLE_MODEL", "SmolLM2-1.7B-Instruct")
 ANSWER_PROMPT = (
     "You are a travel assistant. Answer in one sentence, using only the facts in the tool response."
 )
