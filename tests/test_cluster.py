@@ -216,7 +216,7 @@ def test_a_stopped_run_keeps_what_finished_and_tears_down(project, notes, shared
     process.send_signal(number)
     assert finish(process).code == (130 if number == signal.SIGINT else -number)
     wait_until(lambda: notes.pids("teardown") == notes.pids("setup"))
-    wait_until(lambda: not list(shared.folder.rglob("app.py")))
+    wait_until(lambda: not any("app.py" in names for _, _, names in os.walk(shared.folder)))
 
 
 def test_exitfirst_starts_no_more(project, notes):
@@ -228,7 +228,7 @@ def test_exitfirst_starts_no_more(project, notes):
 def test_workers_get_todays_code_and_keep_their_own_keys(project, shared):
     project.write(".env", "OUR_API_KEY=0ur-0wn-5ecret-456789")
     project.write("prompts/hello.txt", "hello")
-    project.dataset([{"input_data": "x", "expectation": "x"}])
+    project.dataset([{"input_data": "x", "expectation": "x"}], eval_input=[{"name": "spare", "value": 1}])
     for version in ("1", "2"):
         project.write("helper.py", f"VERSION = '{version}'")
         project.app("""
@@ -240,7 +240,7 @@ def run(text):
         result = project.test("--scheduler", shared.address)
         (output,) = result.stored("eval-output.jsonl")
         assert (output["value"], output["redacted"]) == ([version, "hello", False, None, "[redacted]"], True)
-        assert "w0rker" not in result.text
+        assert "w0rker" not in result.text and "'spare'" in result.stderr
 
 
 def test_recordings_come_back_from_workers_and_are_sent_to_them(project, shared, llm):

@@ -16,7 +16,11 @@ class Cluster:
         self.processes = []
         self.workers = []
         found = self.folder / "scheduler.json"
-        self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", found)
+        (no_pixie := self.folder / "no-pixie").mkdir(parents=True)
+        (no_pixie / "pixie.py").write_text("raise ModuleNotFoundError('a scheduler needs only Dask')")
+        self.scheduler = self._start(
+            "scheduler", "--port", "0", "--scheduler-file", found, PYTHONPATH=no_pixie
+        )
         wait_until(lambda: found.exists() and found.read_text().rstrip().endswith("}"))
         self.address = json.loads(found.read_text())["address"]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import faulthandler
 import gc
 import os
 import pickle
@@ -173,7 +172,6 @@ def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
 
 
 def main() -> None:
-    faulthandler.enable()
     home = Lane()
     session = _Session(*_take_pipes(), Stage(home))
     for serve in (session.listen, session.supervise):

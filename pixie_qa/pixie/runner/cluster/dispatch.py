@@ -308,4 +308,5 @@ def _merged(outcomes: list[DatasetOutcome]) -> DatasetOutcome:
         merged.recordings |= outcome.recordings
     if outcomes:
         merged.unread_inputs = set.intersection(*(outcome.unread_inputs for outcome in outcomes))
+        merged.unused_stubs = set.intersection(*(outcome.unused_stubs for outcome in outcomes))
     return merged
