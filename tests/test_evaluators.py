@@ -20,6 +20,7 @@ ANSWER_METRICS = [
     "TokenF1",
     "Rouge",
 ]
+DRAFT_2020 = "https://json-schema.org/draft/2020-12/schema"
 RANKING_METRICS = ["RecallAtK", "PrecisionAtK", "NDCG", "MRR", "MAP"]
 TEXT = ["ExactMatch", "Contains", "NotContains", "Regex", "LevenshteinMatch", "NumericDiff", "JSONDiff"]
 
@@ -139,6 +140,7 @@ def test_a_word_split_over_chunks_is_found(project):
     [
         (pixie.Regex(pattern="(a|aa)+$"), "{}"),
         (pixie.ValidJSON(schema={"pattern": "(a|aa)+$"}), '"{}"'),
+        (pixie.ValidJSON(schema={"items": {"$schema": DRAFT_2020, "pattern": "(a|aa)+$"}}), '["{}"]'),
         (pixie.ValidJSON(schema={"patternProperties": {"(a|aa)+$": {}}}), '{{"{}": 1}}'),
         (
             pixie.ValidJSON(schema={"additionalProperties": False, "patternProperties": {"(a|aa)+$": {}}}),

@@ -33,15 +33,15 @@ def compile_schema(schema: dict[str, Any] | bool) -> Callable[[Any], str | None]
         raise EvaluatorError(
             f"the schema is not valid at {error.json_path}: {error.message}", "Correct the JSON Schema there."
         ) from None
+    schema = plain.copy(schema)
     root = specification_with(dialect.ID_OF(dialect.META_SCHEMA)).create_resource(schema)
-    _check_references(root, REGISTRY.resolver_with_root(root))
-    if isinstance(schema, dict):  # a reference back to a `$schema` would bring back the unguarded class
-        schema = {key: value for key, value in schema.items() if key != "$schema"}
+    _ready(root, REGISTRY.resolver_with_root(root), dialect)
     # Given no registry, jsonschema downloads whatever a `$ref` names.
     return partial(_problem_in, _guarded(dialect)(schema, registry=REGISTRY))
 
 
-def _check_references(resource: Any, resolver: Any) -> None:
+def _ready(resource: Any, resolver: Any, dialect: Any) -> None:
+    """Check each part's references and patterns, and drop a `$schema`, which brings back the unguarded class."""
     keywords = resource.contents if isinstance(resource.contents, dict) else {}
     try:
         if "$ref" in keywords:
@@ -54,7 +54,9 @@ def _check_references(resource: Any, resolver: Any) -> None:
     for pattern in (keywords.get("pattern", ""), *keywords.get("patternProperties", ())):
         patterns.compiled(pattern)
     for part in resource.subresources():
-        _check_references(part, resolver.in_subresource(part))
+        _ready(part, resolver.in_subresource(part), dialect)
+    if validators.validator_for(keywords, dialect) is dialect:
+        keywords.pop("$schema", None)
 
 
 def _problem_in(validator: Any, value: Any) -> str | None:
