@@ -23,7 +23,7 @@ async def run(text):
     return (await client.messages.create(model="m", max_tokens=9, messages=messages)).content[0].text
 """
 CALL_TIMER = """
-import statistics, time, anthropic, httpx2, json, os
+import os, time, anthropic, httpx2
 size, calls = int(os.environ["SIZE"]), int(os.environ["CALLS"])
 reply = {"id": "1", "type": "message", "role": "assistant", "model": "m", "content": [{"type": "text", "text": "ok"}]}
 instant = httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200, json=reply)))
@@ -39,6 +39,20 @@ def run(text):
 if __name__ == "__main__":
     run("warm-up"), run("timed")
 """
+FIRST_CHUNK_TIMER = """
+import statistics, time, anthropic
+client = anthropic.Anthropic()
+def first_chunk():
+    started = time.perf_counter()
+    stream = client.messages.create(model="m", max_tokens=9, messages=[{"role": "user", "content": "a " * 500}], stream=True)
+    next(stream)
+    return time.perf_counter() - started, list(stream)
+def run(text):
+    open("seconds", "w").write(str(statistics.median(first_chunk()[0] for _ in range(200))))
+    return "ok"
+if __name__ == "__main__":
+    run("")
+"""
 
 
 def simple_entries(count):
@@ -47,6 +61,15 @@ def simple_entries(count):
 
 def typical(command, folder, rounds=3, **env):
     return median([timed(command, folder, **env) for _ in range(rounds)])
+
+
+def added_time(folder, mode, **env):
+    """What pixie adds to the seconds that the app measures of itself."""
+    seconds = []
+    for command in ([sys.executable, "app.py"], [*PIXIE, "--llm", mode]):
+        timed(command, folder, **env)
+        seconds.append(float((folder / "seconds").read_text()))
+    return f"{(seconds[1] - seconds[0]) * 1000:+.2f} ms on the SDK's own {seconds[0] * 1000:.2f} ms"
 
 
 def importing(scratch):
@@ -152,14 +175,15 @@ def replayed_call(scratch):
         folder = write_project(scratch / f"calls-{calls}", entries, CALL_TIMER, concurrency=1)
         env = {"SIZE": str(kilobytes * 200), "CALLS": str(calls)}
         timed([*PIXIE, "--llm", "record"], folder, **env)
-        seconds = []
-        for command in ([sys.executable, "app.py"], [*PIXIE, "--llm", "replay"]):
-            timed(command, folder, **env)
-            seconds.append(float((folder / "seconds").read_text()))
-        yield (
-            f"A replayed call of {kilobytes} KB, among {calls:,}",
-            f"{(seconds[1] - seconds[0]) * 1000:+.2f} ms on the SDK",
-        )
+        yield f"A replayed call of {kilobytes} KB, among {calls:,}", added_time(folder, "replay", **env)
+
+
+def first_chunk(scratch):
+    llm = LlmServer()
+    llm.answer = "ok"
+    folder = write_project(scratch / "stream", simple_entries(1), FIRST_CHUNK_TIMER)
+    yield "A stream's first chunk, while recording", added_time(folder, "record", **llm.env)
+    llm.close()
 
 
 def workers(scratch):
@@ -170,7 +194,7 @@ def workers(scratch):
 
 
 def main():
-    measures = [importing, off_mode, streaming, waiting, replaying, replayed_call, workers]
+    measures = [importing, off_mode, streaming, waiting, replaying, replayed_call, first_chunk, workers]
     chosen = [measure for measure in measures if measure.__name__ in sys.argv[1:]] or measures
     with tempfile.TemporaryDirectory() as scratch:
         print_table(["What", "Measured"], (line for measure in chosen for line in measure(Path(scratch))))

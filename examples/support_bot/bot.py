@@ -37,6 +37,8 @@ def order_facts(message: str) -> str:
     order = pixie.wrap(find_order, purpose="input", name="order")(order_id)
     if order is None:
         return f"Order {order_id} was not found. The customer should check the order number."
+    if order.status == "cancelled":  # given a delivery date, the model would promise it
+        return f"Order {order.id} is a {order.item}. Its status is cancelled."
     return (
         f"Order {order.id} is a {order.item}. Its status is {order.status}. The carrier is {order.carrier}. "
         f"Its delivery date is {order.due:%B} {order.due.day}. It cost ${order.total:.2f}."

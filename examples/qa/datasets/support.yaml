@@ -39,7 +39,8 @@ entries:
       - name: order
         value: {id: 17, item: desk lamp, status: cancelled, carrier: DHL, due: 2027-03-06, total: 39.0}
     expectation: [cancelled, canceled]
-    eval_metadata: {route: order}
+    evaluators: ["...", NotContains]
+    eval_metadata: {route: order, not_contains: will be delivered}
   - id: unknown-order
     input_data: Where is order 999?
     expectation: [not found, "couldn't find", could not find, check the order number]
