@@ -158,7 +158,7 @@ def test_decorators_that_change_how_a_function_is_called():
 BINDERS = [None, staticmethod, classmethod, property, functools.cached_property, functools.cache]
 
 
-@pytest.mark.parametrize("binder", BINDERS, ids=str)
+@pytest.mark.parametrize("binder", BINDERS)
 @pytest.mark.parametrize("wrap_is_outermost", [True, False])
 def test_the_decorator_on_methods(binder, wrap_is_outermost):
     def app(live):
@@ -435,3 +435,12 @@ def test_wraps_that_only_an_input_reaches_are_marked():
         as_output(lambda: wrap(2, purpose="input", name="in an output"))()
     assert [event["name"] for event in scope.events if event.get("nested")] == ["out", "inner", "out"]
     assert [item["name"] for item in eval_input(scope)] == ["it", "stream", "in an output"]
+
+
+def test_a_miss_names_the_argument_that_differs():
+    item = {"name": "order", "calls": [{"args": {"id": 17, "at": 1.5}, "value": 1}]}
+    order = wrap(lambda id, at: 0, purpose="input", name="order")
+    for arguments, is_named in [((17, 2.5), True), ((18, 2.5), False)]:
+        with entry(item), pytest.raises(pixie.WrapRegistryMissError) as miss:
+            order(*arguments)
+        assert ("differs only in 'at'" in miss.value.fix) == is_named

@@ -90,3 +90,12 @@ def test_a_type_checker_sees_the_type_that_went_in(tmp_path, monkeypatch):
     monkeypatch.setenv("MYPYPATH", str(Path(pixie.__file__).parents[1]))
     report = api.run(["--strict", "app.py"])[0]
     assert [line.split(":")[1] for line in report.splitlines() if ": error:" in line] == ["13", "14"], report
+
+
+def test_a_child_process_loads_what_a_wrap_needs_only_at_a_wrap(tmp_path):
+    source = """
+        import sys, pixie.remote.child
+        pixie.hooks.install()
+        assert "pixie.instrument.snapshot" not in sys.modules
+    """
+    python(source, tmp_path)

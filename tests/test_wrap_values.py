@@ -257,7 +257,6 @@ class Counted(pydantic.BaseModel, use_enum_values=True):
             None,
         ),
     ],
-    ids=repr,
 )
 def test_values_that_validation_or_json_would_change(value, annotation):
     assert described(replayed(value, annotation)) == described(value)
@@ -480,7 +479,6 @@ class Tree(TypedDict):
         ({"name": 1}, list[Named] | Named, {"name": 1}),
         ({"a": 1}, "OnlyTypeCheckersSeeThis", {"a": 1}),
     ],
-    ids=str,
 )
 def test_a_hand_written_value_becomes_the_annotated_type(written, annotation, expected):
     assert described(injected(written, annotation)) == described(expected)

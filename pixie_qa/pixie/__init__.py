@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from pixie.errors import WrapTypeMismatchError as WrapTypeMismatchError
     from pixie.evaluators import *  # noqa: F403
     from pixie.instrument.known_types import register_type as register_type
-    from pixie.instrument.threads import bind as bind
     from pixie.plain import UNSET as UNSET
+    from pixie.remote.binding import bind as bind
     from pixie.remote.middleware import ASGIMiddleware as ASGIMiddleware
     from pixie.remote.middleware import WSGIMiddleware as WSGIMiddleware
     from pixie.runner.runnable import Runnable as Runnable
@@ -43,7 +43,7 @@ else:
         "get_data": "datasets.benchmarks",
         "ASGIMiddleware": "remote.middleware",
         "WSGIMiddleware": "remote.middleware",
-        "bind": "instrument.threads",
+        "bind": "remote.binding",
         "register_type": "instrument.known_types",
     }
 

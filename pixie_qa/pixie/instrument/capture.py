@@ -8,7 +8,7 @@ from itertools import groupby
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from pixie.instrument import streams
+from pixie.instrument import langchain, streams
 from pixie.instrument.exceptions import to_raises
 from pixie.instrument.rehearsal import rehearse
 from pixie.instrument.scope import enclosing
@@ -70,7 +70,7 @@ class Capture:
             self.event["stream"] = kind
             self.scope.at_end.append(self.finish)
             return streams.watched(value, kind, self)
-        keep(self.event, snapshot(value))
+        keep(self.event, snapshot(value, exact=self.is_input))
         self.finish()
         return value
 
@@ -83,8 +83,13 @@ class Capture:
         if self.items is None:
             self.items = []
         if items and not self.scope.ended:  # a stream can outlive its recording for ever
-            self.items.extend(item if type(item) in (str, bytes) else snapshot(item) for item in items)
+            self.items.extend(item if type(item) in (str, bytes) else self._taken(item) for item in items)
             self.is_changed = True
+
+    def _taken(self, item: Any) -> Snapshot | str:
+        taken = snapshot(item, exact=self.is_input)
+        is_text = not self.is_input and type(taken.value) is str and langchain.is_message(item)
+        return taken.value if is_text else taken
 
     def note_attribute(self, stream: Any, name: str, is_data: bool) -> None:
         """The app read something of a stream other than its items."""

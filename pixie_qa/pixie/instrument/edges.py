@@ -11,7 +11,7 @@ from pixie.instrument import injection, signatures, streams
 from pixie.instrument.capture import Capture
 from pixie.instrument.scope import current, enclosing, runtime, scope_for
 from pixie.instrument.signatures import Returns
-from pixie.instrument.snapshot import snapshot
+from pixie.instrument.snapshot import captured
 
 if TYPE_CHECKING:
     from pixie.instrument.callables import Edge
@@ -30,7 +30,7 @@ def pass_value(data: Any, edge: Edge) -> Any:
     stream = streams.kind_of(data)
     is_coroutine = type(data) is CoroutineType
     if purpose != "input" and not stream and not is_coroutine:
-        event["data"] = snapshot(data).value
+        event["data"] = captured(data)
         scope.add(event)
         return data
     returns = _UNTYPED if declared is None else signatures.returns_of(declared)._replace(declared=True)

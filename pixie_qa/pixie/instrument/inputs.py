@@ -11,6 +11,10 @@ from pixie.errors import WrapRegistryMissError, listing
 from pixie.instrument import redaction
 
 Item = Mapping[str, Any]
+_WHERE = {
+    "entry": '"eval_input"',
+    "dataset": 'own "eval_input", beside "entries", which import, setup() and teardown() read',
+}
 
 
 class _Equals(NamedTuple):
@@ -24,10 +28,11 @@ _Answers = dict[tuple[str, ...], dict[Hashable, _Equals]]
 
 
 class Inputs:
-    """`items` are `{"name", "value"}` or `{"name", "calls"}`, by name."""
+    """`items` are `{"name", "value"}` or `{"name", "calls"}`, by name. Their `owner` is an entry or the dataset."""
 
-    def __init__(self, items: Mapping[str, Item]) -> None:
+    def __init__(self, items: Mapping[str, Item], owner: str = "entry") -> None:
         self.items = items
+        self.owner = owner
         self.read: set[str] = set()
         self._answers: dict[str, _Answers] = {}
 
@@ -35,11 +40,11 @@ class Inputs:
         """`args` is None when the app wrapped a value, not a callable."""
         item = self.items.get(name)
         if item is None:
-            has = f"the entry has: {listing(self.items, 20)}" if self.items else "the entry has no eval_input"
+            has = f"has: {listing(self.items, 20)}" if self.items else "has no eval_input"
             wanted = {"calls": [{"args": redaction.redact(args), "value": "…"}]} if args else {"value": "…"}
             raise WrapRegistryMissError(
-                f"name={name!r}; {has}",
-                f'Add to the entry\'s "eval_input": {plain.dumps({"name": name, **wanted})}',
+                f"name={name!r}; the {self.owner} {has}",
+                f"Add to the {self.owner}'s {_WHERE[self.owner]}: {plain.dumps({'name': name, **wanted})}",
                 cause=f"name={name!r}",
             )
         self.read.add(name)
@@ -55,10 +60,25 @@ class Inputs:
         args = redaction.redact(args)  # before the cut, which could leave half a secret
         known = list(dict.fromkeys(plain.brief(call.get("args") or {}, 200) for call in calls))
         raise WrapRegistryMissError(
-            f"name={name!r} was called with {plain.brief(args, 400)}; the entry has calls for {listing(known)}",
-            f'Add to the "calls" of {name!r}: {plain.dumps({"args": args, "value": "…"})}',
+            f"name={name!r} was called with {plain.brief(args, 400)}; the {self.owner} has calls for {listing(known)}",
+            f'{_drop_advice(calls, args)}Add to the "calls" of {name!r}: {plain.dumps({"args": args, "value": "…"})}',
             cause=f"name={name!r} with other arguments",
         )
+
+
+def _drop_advice(calls: list[Item], args: dict[str, Any]) -> str:
+    """For a call that matches in part: the rest may be a timestamp or an id, which no new call would match."""
+    listed = [call.get("args") or {} for call in calls]
+    differing = [
+        [key for key in one if key not in args or plain.frozen(one[key]) != plain.frozen(args[key])]
+        for one in listed
+    ]
+    partial = [keys for keys, one in zip(differing, listed, strict=True) if 0 < len(keys) < len(one)]
+    if not partial:
+        return ""
+    nearest = min(partial, key=len)
+    keys = listing(map(repr, nearest))
+    return f'The nearest call differs only in {keys}. If that changes in every run, delete it from "args". Otherwise: '
 
 
 def _index(calls: list[Item]) -> _Answers:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from pixie.errors import MechanicalError
     from pixie.instrument.inputs import Inputs
+    from pixie.instrument.jobs import Jobs
 
 Event = dict[str, "Any"]
 MAX_PRINTED = 1_000_000
@@ -34,6 +35,9 @@ class Scope:
     """The rule for connections made outside any wrap."""
     guests: Any = None
     """Other processes that work for this scope."""
+    jobs: Jobs | None = None
+    is_mirror = False
+    """Whether it stands in for a scope of another process."""
     settings: Any = None
     readers: frozenset[tuple[Any, str]] = frozenset()
     """Threads and tasks that were started in this scope, each with an input that it read."""
@@ -73,6 +77,9 @@ class Scope:
         if self.printed_size > 2 * MAX_PRINTED:
             self.printed[:] = ["[earlier output was cut]\n", "".join(self.printed)[-MAX_PRINTED:]]
             self.printed_size = MAX_PRINTED
+
+    def has_jobs_to_wait_for(self) -> bool:
+        return self.jobs is not None and not self.ended and self.jobs.are_worth_waiting_for()
 
     def end(self) -> None:
         while self.at_end:
@@ -124,7 +131,7 @@ def scope_for(what: str) -> Scope | None:
 
     error = WrapOutsideEntryError(
         f"{what} was reached outside any running entry, as happens in a long-lived queue worker",
-        "Hand the worker pixie.bind(fn) in place of fn and wait for it in run(), or use --concurrency 1. "
+        "Hand the worker pixie.bind(fn) in place of fn, or use --concurrency 1. "
         "Give a server pixie.ASGIMiddleware or pixie.WSGIMiddleware.",
     )
     if on_stray is not None and not (ended is not None and ended.abandoned):

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from pixie.instrument import known_types
+from pixie.instrument import known_types, langchain
 from pixie.instrument.snapshot import snapshot
 from pixie.instrument.streams import kind_of_class
 
@@ -101,7 +101,11 @@ def named_arguments(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         if not hasattr(target, "__wrapped__") or not _accepts(target, args, kwargs):
             raise
         named = _bound(None, args, kwargs)  # a decorator supplies some, such as a session
-    taken = {name: (value, snapshot(value)) for name, value in named.items()}
+    taken = {
+        name: (value, snapshot(value, exact=False))
+        for name, value in named.items()
+        if not langchain.is_run_config(value)
+    }
     return {
         name: shot.value for name, (value, shot) in taken.items() if shot.problem is None or _is_data(value)
     }
@@ -120,7 +124,11 @@ def _bound(
         if kind is inspect.Parameter.VAR_KEYWORD:
             named.update(value)
         elif kind is inspect.Parameter.VAR_POSITIONAL:
-            named[name] = [item for item in value if _is_data(item) or snapshot(item).problem is None]
+            named[name] = [
+                item
+                for item in value
+                if not langchain.is_run_config(item) and (_is_data(item) or snapshot(item).problem is None)
+            ]
         elif name not in ("self", "cls"):
             named[name] = value
     return named

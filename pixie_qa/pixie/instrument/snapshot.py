@@ -18,7 +18,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pixie import plain
-from pixie.instrument import known_types, standard_types
+from pixie.instrument import known_types, langchain, standard_types
 from pixie.instrument.known_types import Codec, class_name
 
 Shape = Any
@@ -39,12 +39,17 @@ class Snapshot(NamedTuple):
     """Why the value could not be replayed, if it could not."""
 
 
-def snapshot(value: Any) -> Snapshot:
-    """Never raises, and never consumes or changes the value."""
+def snapshot(value: Any, *, exact: bool = True) -> Snapshot:
+    """Never raises, and never consumes or changes the value. One that is only compared need not be `exact`."""
     if type(value) in _SCALARS:
         return Snapshot(value)
-    walk = _Walk()
+    walk = _Walk(exact)
     return Snapshot(*walk.take(value), walk.problem)
+
+
+def captured(value: Any) -> Any:
+    """An output or a state, as evaluators see it."""
+    return snapshot(value, exact=False).value
 
 
 def message_of(error: BaseException) -> str:
@@ -75,7 +80,8 @@ class _Walk:
     parts = 0
     likenesses = 0
 
-    def __init__(self) -> None:
+    def __init__(self, exact: bool = True) -> None:
+        self.exact = exact
         self.inside: set[int] = set()
 
     def take(self, value: Any) -> tuple[Any, Shape]:
@@ -124,6 +130,10 @@ class _Walk:
         if isinstance(value, enum.Enum):
             return self._dumped(Codec(class_name(kind), lambda member: member.value, kind), value)
         if known_types.is_model(kind):
+            if not self.exact and langchain.is_message(value):
+                return self.take(
+                    langchain.alone(value) if len(self.inside) == 1 else langchain.essence(value)
+                )
             return self._model(value)
         if dataclasses.is_dataclass(kind):
             names = [field.name for field in dataclasses.fields(kind) if hasattr(value, field.name)]

@@ -33,10 +33,7 @@ def inside(scope: Scope | None, purpose: str | None = None) -> Iterator[None]:
 
 
 def bind(function: F) -> F:
-    """Tie a function to the running entry or recording, wherever it is later called, as in a queue worker.
-
-    Outside a test or a recording this returns `function` itself.
-    """
+    """Tie a function to the caller's scope, wherever it is later called. Without one, it is returned as it is."""
     return _bind(function, _BOUND)
 
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from pixie import plain
-from pixie.instrument import known_types
+from pixie.instrument import known_types, langchain
 from pixie.instrument.redaction import redact
 from pixie.instrument.snapshot import snapshot
 
@@ -94,12 +94,14 @@ def _checkable(annotation: Any, within: tuple[Any, ...] = ()) -> Any:
         return annotation
     if getattr(annotation, "_is_protocol", False):
         return Any
+    import pydantic
+
+    if annotation is langchain.message_class():
+        return typing.Annotated[Any, pydantic.PlainValidator(langchain.to_message)]
     codec = known_types.codec_for(annotation)
     # The names without a separator are the standard types, which pydantic reads in more spellings.
     if codec is None or (codec.name.isidentifier() and codec.name != "namespace"):
         return annotation
-    import pydantic
-
     return typing.Annotated[Any, pydantic.PlainValidator(lambda value: _load(annotation, codec, value))]
 
 

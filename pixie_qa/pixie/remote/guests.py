@@ -11,11 +11,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pixie.errors import listing
+from pixie.instrument.jobs import GRACE
 from pixie.instrument.scope import Scope, runtime
 from pixie.remote.wire import RemoteError
 
-GRACE = 3.0
-"""Seconds that work gets to finish, once `run()` has returned without waiting for it."""
 INTERRUPT = getattr(signal, "SIGURG", None)
 """Tells a pool's worker to check whether its task still counts. A process that does not expect it ignores it."""
 _POLL = 0.002
@@ -49,16 +48,22 @@ class Guests:
         self._is_entry = runtime.sole is not scope or runtime.on_stray is not None
         scope.at_end.append(self._end)
 
+    @classmethod
+    def of(cls, scope: Scope) -> Guests:
+        # Atomic without a lock, which a fork could leave held. The loser of a race stays empty.
+        guests: Guests = scope.guests or vars(scope).setdefault("guests", cls(scope))
+        return guests
+
     def adopt(self, child: Child) -> None:
         self.children.append(child)
         if self.scope.abandoned:  # while it was starting
             _kill([child])
 
     async def finished(self) -> None:
-        """Wait for what is still under way. A request may take as long as the entry's time limit allows."""
+        """Wait for what is still under way. A request or a job may take as long as the entry's time limit allows."""
         import asyncio
 
-        while self.requests or self.local_requests:
+        while self.requests or self.local_requests or self.scope.has_jobs_to_wait_for():
             await asyncio.sleep(_POLL)
         while self._is_worth_waiting():
             await asyncio.sleep(_POLL)

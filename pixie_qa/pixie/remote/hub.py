@@ -35,11 +35,8 @@ class Hub:
         _start_thread(partial(self._listen, wire.Line(listener)))
 
     def guests_of(self, scope: Scope) -> Guests:
-        with _lock:
-            if scope.guests is None:
-                scope.guests = Guests(scope)
-                self.by_id[scope.guests.id] = scope.guests
-        found: Guests = scope.guests
+        found = Guests.of(scope)
+        self.by_id[found.id] = found
         return found
 
     def ticket(self, scope: Scope | None) -> Ticket:

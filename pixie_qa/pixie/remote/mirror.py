@@ -22,6 +22,8 @@ def _idle_lines(pid: int, host: str, port: int, key: str) -> list[wire.Line]:
 
 
 class Mirror(Scope):
+    is_mirror = True
+
     def __init__(self, ticket: Ticket) -> None:
         terms = ticket.terms
         super().__init__(Inputs({}) if terms["testing"] else None)

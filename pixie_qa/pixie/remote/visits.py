@@ -14,6 +14,7 @@ from typing import Any
 from pixie import hooks
 from pixie.errors import MechanicalError, listing
 from pixie.instrument import origin
+from pixie.instrument.jobs import GRACE
 from pixie.instrument.scope import Scope, current, runtime
 from pixie.instrument.threads import inside
 from pixie.remote import child, guests, header, hub, wire
@@ -77,7 +78,7 @@ class _Joined(Visit):
         _note_threads()
 
     def is_worth_waiting(self) -> bool:
-        self._deadline = self._deadline or time.monotonic() + guests.GRACE
+        self._deadline = self._deadline or time.monotonic() + GRACE
         return time.monotonic() < self._deadline and bool(self._left_running())
 
     def leave(self) -> None:
@@ -123,6 +124,9 @@ class _Remote(_Joined):
         self._line = line
         if child.home is None:
             _track(self.scope)
+
+    def is_worth_waiting(self) -> bool:
+        return self.scope.has_jobs_to_wait_for() or super().is_worth_waiting()
 
     def leave(self) -> None:
         super().leave()

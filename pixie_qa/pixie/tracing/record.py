@@ -6,6 +6,7 @@ import logging
 import os
 import random
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from pixie.tracing.files import Trace
 
 _random = random.SystemRandom()  # the module's own generator may be one that the app has seeded
+_LONGEST_WAIT = 300.0
+"""Seconds that a trace waits for bound jobs, once its block has ended."""
 _warned: set[str] = set()
 _lock = threading.Lock()
 
@@ -40,7 +43,7 @@ class record:
         self._sample = sample
         self._scope: Scope | None = None
         self.path: Path | None = None
-        """The trace's file, once the block has ended and it has been written."""
+        """The trace's file, once the block and its bound jobs have ended and it has been written."""
 
     def __enter__(self) -> record:
         with _never_raising():
@@ -86,25 +89,42 @@ class record:
         self._tokens = current.set(self._scope), enclosing.set(None)
 
     def _close(self, error: BaseException | None) -> Trace | None:
-        """The trace to write, if there is one."""
+        """The trace to write now, if there is one."""
         scope, self._scope = self._scope, None
         if scope is None:
             return None
         with _never_raising():
-            from pixie.tracing.files import Trace
-
             try:
-                scope.end()
-            finally:
-                events = [
-                    event.copy() for event in scope.events
-                ]  # work that is still running may change them
-                scope.events = []  # a thread that the block started may hold the scope for ever
                 self._leave()
-            self._tell_outer(events)
-            name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{os.urandom(4).hex()}.jsonl"
-            return Trace(Path(self._folder, name), self._input_data, events, error=_failure(error))
+                if self._outer is None and scope.has_jobs_to_wait_for():  # but the request must not wait
+                    threading.Thread(
+                        target=self._write_later, args=[scope, error], name="pixie-record", daemon=False
+                    ).start()
+                    return None
+            except Exception:
+                _ended(scope)
+                raise
+            return self._trace(scope, error)
         return None
+
+    def _trace(self, scope: Scope, error: BaseException | None) -> Trace:
+        from pixie.tracing.files import Trace
+
+        events = _ended(scope)
+        self._tell_outer(events)
+        name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{os.urandom(4).hex()}.jsonl"
+        return Trace(Path(self._folder, name), self._input_data, events, error=_failure(error))
+
+    def _write_later(self, scope: Scope, error: BaseException | None) -> None:
+        deadline = time.monotonic() + _LONGEST_WAIT
+        with _never_raising():
+            while (
+                scope.has_jobs_to_wait_for()
+                and threading.main_thread().is_alive()
+                and time.monotonic() < deadline
+            ):
+                time.sleep(0.02)
+            self._write(self._trace(scope, error))
 
     def _leave(self) -> None:
         try:
@@ -137,6 +157,15 @@ class record:
                         f"output {event['name']}",
                         f"its output {event['name']!r} was not read inside the block",
                     )
+
+
+def _ended(scope: Scope) -> list[dict[str, Any]]:
+    """End the scope, and take its events from it."""
+    try:
+        scope.end()
+        return [event.copy() for event in scope.events]  # work that is still running may change them
+    finally:
+        scope.events = []  # a thread that the block started may hold the scope for ever
 
 
 def _is_under_test() -> bool:
