@@ -20,6 +20,7 @@ class Budget(Builtin):
     """The app stayed within limits of time, tokens, cost and LLM calls."""
 
     needs = "seconds=, tokens=, cost= or llm_calls="
+    takes_expectation = False
     seconds: Amount | None = None
     tokens: NonNegativeInt | None = None
     cost: Amount | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
@@ -25,7 +26,10 @@ class Builtin:
     """
 
     needs: ClassVar[str] = "expectation"
-    """What an entry must have for it, in a few words."""
+    """What an entry must have for it, in a few words for people."""
+    takes_expectation: ClassVar[bool] = True
+    stand_ins: ClassVar[tuple[str, str] | None] = None
+    """The argument and the key of `eval_metadata` that it takes in place of the expectation, in that order."""
     output: str | None = None
     """The one capture to score."""
 
@@ -58,6 +62,13 @@ class Builtin:
     def prepare(self, settings: Settings) -> None:
         """Called before any entry runs. Raise a MechanicalError for whatever would fail them all."""
 
+    def needs_expectation(self, eval_metadata: Mapping[str, Any]) -> bool:
+        """Whether it cannot score an entry that has this metadata and no expectation."""
+        if self.stand_ins is None:
+            return self.takes_expectation
+        argument, metadata_key = self.stand_ins
+        return getattr(self, argument) is None and metadata_key not in eval_metadata
+
     def actual(self, evaluable: Evaluable) -> Any:
         return evaluable.output(self.output)
 
@@ -69,8 +80,10 @@ class Builtin:
             )
         return evaluable.expectation
 
-    def given(self, evaluable: Evaluable, argument: str, metadata_key: str) -> Any:
-        """An argument, else a key of `eval_metadata`, else the expectation, which another evaluator may need."""
+    def given(self, evaluable: Evaluable) -> Any:
+        """One of its `stand_ins`, else the expectation, which another evaluator may need."""
+        assert self.stand_ins is not None
+        argument, metadata_key = self.stand_ins
         value = getattr(self, argument)
         if value is None:
             value = evaluable.eval_metadata.get(metadata_key, evaluable.expectation)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -47,6 +47,9 @@ class CallsCheck(Builtin):
         super().__post_init__()
         self._read(self.calls or ())
         self._read(self.forbidden)
+
+    def needs_expectation(self, eval_metadata: Mapping[str, Any]) -> bool:
+        return self.calls is plain.UNSET and not self.forbidden and self.metadata_key not in eval_metadata
 
     def __call__(self, evaluable: Evaluable) -> Evaluation:
         expected, forbidden = self._expected_calls(evaluable), self._read(self.forbidden)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,9 @@ class PromptJudge(Judge):
                 f"{self.name}: a prompt cannot reach into a value, as {found[0]}… does",
                 'Use the whole value, which is shown as JSON, or pick a capture with {"use": …, "output": NAME}.',
             )
+
+    def needs_expectation(self, eval_metadata: Mapping[str, Any]) -> bool:
+        return "{expectation}" in self.prompt_template
 
     async def __call__(self, evaluable: Evaluable) -> Evaluation:
         template = self.prompt_template

@@ -52,6 +52,7 @@ class ValidJSON(Builtin):
     """The output is a JSON object or array, or is JSON that fits a schema."""
 
     needs = "nothing"
+    takes_expectation = False
     schema: dict[str, Any] | bool | None = None
 
     def __post_init__(self) -> None:

@@ -25,6 +25,7 @@ class ReferenceJudge(GradingJudge):
 @dataclass(frozen=True, kw_only=True)
 class OutputJudge(GradingJudge):
     needs = "nothing"
+    takes_expectation = False
 
     def evidence(self, evaluable: Evaluable) -> Evidence:
         shown = {"request": self.asked(evaluable)} if self.input else {}
@@ -77,6 +78,7 @@ class ClosedQA(CriteriaJudge):
     """The output meets all of the criteria."""
 
     needs = "criteria= or eval_metadata.criteria"
+    takes_expectation = False
     task = "Does the answer to the request meet the criteria?"
     grades: ClassVar = {
         "met": Grade(1.0, "the answer meets all of the criteria"),
@@ -92,6 +94,7 @@ class Rubric(CriteriaJudge):
     """The share of your criteria that the output meets, each judged on its own."""
 
     needs = "criteria= or eval_metadata.rubric"
+    takes_expectation = False
     task = "For each criterion, decide whether the answer meets it. A reference, if there is one, shows a good answer."
     grades: ClassVar = {
         "met": Grade(1.0, "the answer meets this criterion in full"),
@@ -181,6 +184,7 @@ class Summary(GradingJudge):
     """The output sums up the input faithfully, and as well as the expectation if there is one."""
 
     needs = "nothing; uses an expectation"
+    takes_expectation = False
     task = "Judge the summary of the source. A reference, if there is one, is a good summary of it."
     grades: ClassVar = {
         "good": Grade(
@@ -202,6 +206,7 @@ class Translation(GradingJudge):
     """The output translates the input into the target language."""
 
     needs = "language=, eval_metadata.language or expectation"
+    stand_ins = ("language", "language")
     task = (
         "Judge the translation of the source. It must be in the target language, or in that of the reference "
         "if none is named. A reference is one good translation, and other wording can be as good."
@@ -228,6 +233,7 @@ class Possible(GradingJudge):
     """The output offers a solution, and does not call the task impossible."""
 
     needs = "nothing"
+    takes_expectation = False
     task = "Does the answer offer a way to do what the request asks? Whether that way works does not count."
     grades: ClassVar = {
         "solution": Grade(1.0, "it offers a solution, or steps toward one"),

@@ -25,6 +25,7 @@ class Regex(Builtin):
     """A regular expression is found in the output or, with `absent`, is not."""
 
     needs = "pattern=, eval_metadata.pattern or expectation"
+    stand_ins = ("pattern", "pattern")
     pattern: str | None = None
     absent: bool = False
 
@@ -34,7 +35,7 @@ class Regex(Builtin):
             compiled(self._checked(self.pattern))
 
     def __call__(self, evaluable: Evaluable) -> Evaluation:
-        pattern = self._checked(self.given(evaluable, "pattern", "pattern"))
+        pattern = self._checked(self.given(evaluable))
         for text in searched_texts(evaluable, self.output, for_absence=self.absent):
             if found := search(pattern, text):
                 in_secret = redaction.may_hold_secret(text) and found[0] not in redaction.redact_text(text)

@@ -44,6 +44,7 @@ def _fields(value: Any, label: str = "") -> list[str]:
 @dataclass(frozen=True, kw_only=True)
 class RagJudge(GradingJudge):
     needs = "context= or eval_metadata.context"
+    takes_expectation = False
     context: str | None = None
     """The name of the capture or the input that holds what was retrieved."""
 
@@ -170,6 +171,7 @@ class AnswerCorrectness(RagJudge):
     """The output answers the question as the expectation does."""
 
     needs = "expectation; uses a context"
+    takes_expectation = True
     task = (
         "The reference is the right answer to the question, or a list of answers of which any is right. "
         "Is the answer right? Wording and true extra detail do not count."

@@ -21,6 +21,7 @@ _ID_TYPES = {str, int}
 @dataclass(frozen=True, kw_only=True)
 class RankingMetric(Builtin):
     needs = "eval_metadata.relevant or expectation: ids"
+    stand_ins = ("relevant", "relevant")
     k: PositiveInt | None = None
     relevant: Sequence[str | int] | dict[str | int, float] | None = None
     id_key: str = "id"
@@ -43,7 +44,7 @@ class RankingMetric(Builtin):
 
     def _grades(self, evaluable: Evaluable) -> dict[str, float]:
         """Of the relevant ids only."""
-        given = self.given(evaluable, "relevant", "relevant")
+        given = self.given(evaluable)
         ids = [given] if type(given) in _ID_TYPES else given
         grades: dict[str, float] = {}
         if isinstance(given, dict):

@@ -38,10 +38,11 @@ class Contains(Builtin):
     """The output contains the expected text, or any of a list of them, in any letter case."""
 
     needs = "text=, eval_metadata.contains or expectation"
+    stand_ins = ("text", "contains")
     text: Terms = None
 
     def __call__(self, evaluable: Evaluable) -> Evaluation:
-        wanted = _terms(self, self.given(evaluable, "text", "contains"))
+        wanted = _terms(self, self.given(evaluable))
         for term in _found(wanted, searched_texts(evaluable, self.output))[:1]:
             return Evaluation(1.0, f"The output contains {brief(term)}.")
         return Evaluation(0.0, _absence(wanted))
@@ -52,10 +53,11 @@ class NotContains(Builtin):
     """The output contains none of the given texts, in any letter case."""
 
     needs = "text=, eval_metadata.not_contains or expectation"
+    stand_ins = ("text", "not_contains")
     text: Terms = None
 
     def __call__(self, evaluable: Evaluable) -> Evaluation:
-        forbidden = _terms(self, self.given(evaluable, "text", "not_contains"))
+        forbidden = _terms(self, self.given(evaluable))
         if found := _found(forbidden, searched_texts(evaluable, self.output, for_absence=True)):
             return Evaluation(0.0, f"The output contains {listing(map(brief, found))}.")
         return Evaluation(1.0, _absence(forbidden))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +17,6 @@ from pixie.llm import keys
 from pixie.project import Project
 from pixie.runner.engine import testing
 from pixie.runner.host import Host
-from pixie.runner.scorers import Scorer
 from pixie.runner.stage import Stage
 
 
@@ -84,19 +82,11 @@ def _entry_problems(host: Host, entry: Entry) -> Iterator[MechanicalError]:
             yield error
     if entry.expectation is plain.UNSET:
         for scorer in host.panel(entry.evaluators).scorers:
-            if scorer.is_builtin and _is_left_with_nothing(scorer, entry):
+            if scorer.is_builtin and scorer.evaluator.needs_expectation(entry.eval_metadata or {}):
                 yield EvaluatorError(
                     f"{scorer.name} has nothing to compare with; it needs {scorer.evaluator.needs}",
                     'Add "expectation" to the entry, or give it another evaluator.',
                 )
-
-
-def _is_left_with_nothing(scorer: Scorer, entry: Entry) -> bool:
-    """Whether a built-in takes the expectation, and has none of what its `needs` names in place of one."""
-    needs = scorer.evaluator.needs
-    others = {*re.findall(r"(\w+)=", needs), *re.findall(r"eval_metadata\.(\w+)", needs)}
-    given = {*scorer.spec.arguments, *(entry.eval_metadata or ())}
-    return bool(re.search(r"(?:^|or )expectation(?:$|[:;])", needs)) and not others & given
 
 
 def _placed(error: MechanicalError, place: str) -> MechanicalError:
