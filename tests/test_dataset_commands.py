@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import pytest
 
@@ -339,3 +340,67 @@ def test_validate_reports_every_problem_and_runs_nothing(project):
         assert said in result.stderr
     assert not (project.root / "ran").exists()
     assert project.runs() == []
+
+
+def test_validate_asks_each_evaluator_whether_it_needs_an_expectation(project):
+    project.env = {"PIXIE_LLM": "replay"}
+    project.app("""
+        run = lambda text: text
+        greets = pixie.Contains(text="hello")
+        polite = pixie.create_llm_evaluator("polite", "Is {eval_output} polite?")
+        close = pixie.create_llm_evaluator("close", "Is {eval_output} like {expectation}?")
+    """)
+    forbids = {"use": "ToolCalls", "with": {"forbidden": ["rm"]}}
+    needless = ["app.py:greets", "app.py:polite", forbids, "Regex", "Humor", "Summary", "AnswerRelevancy"]
+    needy = ["app.py:close", "Contains", "WrapCalls", "MRR", "Translation", "Battle", "AnswerCorrectness"]
+    project.dataset([{"input_data": "a", "eval_metadata": {"pattern": "a"}}], evaluators=needless + needy)
+    named = re.findall(r"(\w+) has nothing to compare with", dataset(project, "validate").stderr)
+    assert named == [name.rpartition(":")[2] for name in needy]
+
+
+def test_a_limit_does_not_hide_a_broken_entry_before_it(project):
+    project.app(ECHO)
+    project.dataset([{"input_data": "a", "expected": "b"}, *cases("x", "y")])
+    result = project.test("--limit", 1)
+    assert (result.code, "unknown key 'expected'" in result.stderr) == (2, True)
+
+
+def test_datasets_in_a_linked_folder_run_once(project, tmp_path):
+    project.app(ECHO)
+    folder = project.dataset(cases("x")).parent
+    project.dataset(cases("wrong"), "team/theirs.json")
+    (folder / "team").symlink_to((folder / "team").rename(tmp_path / "team"))
+    (folder / "loop").symlink_to(folder)
+    assert project.test().statuses == ["passed", "failed"]
+
+
+def test_null_evaluators_are_the_datasets_own(project):
+    project.app(ECHO)
+    project.dataset([cases("x")[0] | {"evaluators": None}])
+    assert project.test().code == 0
+
+
+def test_an_import_keeps_the_pass_mark_of_its_source(project):
+    project.app(ECHO)
+    keys = {"evaluators": ["LevenshteinMatch"]}
+    project.dataset(cases("abcd", expectation="abcx"), "strict.json", min_score=0.9, **keys)
+    project.dataset(cases("wxyz", expectation="wxyy"), **keys)
+    dataset(project, "export", "strict", "strict.csv")
+    dataset(project, "import", "main", "strict.csv")
+    assert project.test("main").statuses == ["passed", "failed"]
+
+
+def test_accept_writes_nothing_that_would_make_the_dataset_unreadable(project):
+    project.app("def run(text): return {'py/object': 'shop.Order'}")
+    before = (path := project.dataset(cases("a"))).read_text()
+    project.test()
+    result = dataset(project, "accept", "latest")
+    assert (result.code, "pickled" in result.stdout, path.read_text()) == (1, True, before)
+
+
+def test_yaml_loses_no_key_and_keeps_a_hex_code_as_text(project):
+    start = "runnable: app.py:run\nevaluators: [Contains]\nentries:\n- input_data: "
+    project.write("pixie_qa/datasets/code.yaml", start + "0x1F")
+    project.write("pixie_qa/datasets/keys.yaml", start + "{1: a, '1': b}")
+    assert entries_of(project, "code.yaml")[0].input_data == "0x1F"
+    assert "given twice" in dataset(project, "list", "keys").stderr

@@ -4,8 +4,9 @@ import tracemalloc
 import pytest
 
 from pixie import UNSET
+from pixie.datasets.ids import default_id
 from pixie.datasets.problems import problems_of
-from pixie.datasets.reading import default_id, read_dataset
+from pixie.datasets.reading import read_dataset
 from pixie.errors import MechanicalError
 
 HEAD = {"runnable": "app.py:run", "evaluators": ["Contains"]}

@@ -2,11 +2,10 @@
 
 import sys
 from dataclasses import fields
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from pixie import evaluators
+from pixie.cli import options
 from pixie.cli.output import print_json
 from pixie.reports.console import Console
 
@@ -20,9 +19,7 @@ _FAMILIES = {
 }
 
 
-def command(
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
-) -> None:
+def command(as_json: options.Json = False) -> None:
     """List the built-in evaluators, with what each needs."""
     families = {
         family: [_described(name) for name, module in evaluators.BUILTINS.items() if module in modules]

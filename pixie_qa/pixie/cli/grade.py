@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pixie.cli import output
+from pixie.cli import options, output
 from pixie.errors import UsageError
 from pixie.project import load_project
 from pixie.reports import text
@@ -20,7 +20,7 @@ Option = typer.Option
 
 
 def command(
-    name: Annotated[str, typer.Argument(metavar="RUN", help="A run's id or path, or latest.")] = "latest",
+    name: options.Run = "latest",
     entry: Annotated[str | None, Option(help="The entry's id.")] = None,
     evaluator: Annotated[str | None, Option(help="The evaluator's name.")] = None,
     score: Annotated[float | None, Option(help="From 0 to 1. Without it, nothing is recorded.")] = None,
@@ -30,7 +30,7 @@ def command(
     judged: Annotated[
         bool, Option("--judged", help="List scored rows, without their scores, to check a judge.")
     ] = False,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False,
+    as_json: options.Json = False,
 ) -> None:
     """List the grades that are pending, with their evidence, or record one."""
     run = find_run(load_project().results_dir, name)

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 _RUNNING, _GATING, _REPORTING = "Running", "Passing and failing", "Reports"
+
+Run = Annotated[str, Argument(metavar="RUN", help="A run's id or path, latest or previous.")]
 
 
 def _running(*names: str, help: str, metavar: str | None = None) -> object:

@@ -24,14 +24,34 @@ def print_error(error: MechanicalError) -> None:
             console.block("fix: ", text.safe(problem.fix), indent=2)
 
 
+def stored_error(error: dict[str, Any]) -> MechanicalError:
+    """From the `error` object of a stored row."""
+    return MechanicalError(error["message"], error.get("fix", ""), detail=error.get("detail", ""))
+
+
 def print_json(document: Any, stream: TextIO | None = None) -> None:
     with suppress(BrokenPipeError):
         print(plain.dumps(document), file=stream or sys.stdout, flush=True)
 
 
+def own_stream(descriptor: int) -> TextIO:
+    """A second way to standard output or error, which stays open whatever the app does to `sys.stdout`."""
+    return os.fdopen(os.dup(descriptor), "w", encoding="utf-8", errors="backslashreplace")
+
+
 def take_stdout() -> TextIO:
     """Standard output for ourselves alone. Whatever else writes to it, even a child process, goes to standard error."""
     sys.stdout.flush()
-    ours = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="backslashreplace")
+    ours = own_stream(1)
     os.dup2(2, 1)
     return ours
+
+
+def mend_streams(spare: TextIO) -> None:
+    """Put `spare` in place of a standard stream that the app closed or detached, so that using it cannot raise."""
+    for name in ("stdout", "stderr"):
+        try:
+            getattr(sys, name).flush()
+            os.fstat(getattr(sys, name).fileno())
+        except (AttributeError, OSError, ValueError):
+            setattr(sys, name, spare)

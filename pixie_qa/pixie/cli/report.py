@@ -23,7 +23,7 @@ Option = typer.Option
 
 
 def command(
-    name: Annotated[str, typer.Argument(metavar="RUN", help="A run's id or path, or latest.")] = "latest",
+    name: options.Run = "latest",
     verbose: options.Verbose = False,
     as_json: Annotated[
         bool, Option("--json", help="Print a small JSON document, fit to commit as a baseline.")

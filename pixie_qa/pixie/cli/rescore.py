@@ -1,16 +1,12 @@
 """`pixie rescore`"""
 
-from typing import Annotated
-
-from typer import Argument
-
 from pixie.cli import options
 from pixie.cli.running import Reports, run_and_report, typed_command
 from pixie.runner.request import Request
 
 
 def command(
-    run: Annotated[str, Argument(help="A run's id, its path, or latest.")] = "latest",
+    run: options.Run = "latest",
     concurrency: options.Concurrency = None,
     llm: options.Llm = None,
     min_score: options.MinScore = None,

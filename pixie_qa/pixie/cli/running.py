@@ -1,17 +1,20 @@
-"""What `test` and `rescore` do with a request: run it, report on it and exit."""
+"""What `test`, `rescore` and `dataset run` do with a request: run it, report on it and exit."""
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, TextIO
 
 from pixie.cli import output
 from pixie.cli.supervising import supervise
+from pixie.datasets.documents import without_collecting
 from pixie.datasets.problems import problems_of
 from pixie.errors import MechanicalError
 from pixie.reports.console import Console
@@ -19,7 +22,7 @@ from pixie.reports.progress import Progress
 from pixie.reports.terminal import print_report
 from pixie.results.gate import exit_code
 from pixie.runner.request import Request, prepare
-from pixie.runner.run import Finished
+from pixie.runner.run import Finished, Run
 from pixie.runner.stage import Stage
 
 
@@ -41,31 +44,44 @@ def typed_command() -> str:
     return shlex.join(["pixie", *sys.argv[1:]])
 
 
-def run_and_report(request: Request, reports: Reports) -> NoReturn:
-    stdout = output.take_stdout() if reports.as_json else sys.stdout
-    console = Console(sys.stderr if reports.as_json else stdout)
-    started_in = Path.cwd()  # the app may change folder
+def run_command(as_json: bool, work: Callable[[Stage, Console, TextIO], Finished]) -> NoReturn:
+    """Supervise `work`, and exit as its run ended. It is given the console, and the stream for JSON.
 
-    def work(stage: Stage) -> int:
+    With `as_json` standard output gets one document, even if the run cannot start, and the console standard error.
+    """
+    stdout = output.take_stdout() if as_json else output.own_stream(1)
+    console = Console(output.own_stream(2) if as_json else stdout)
+
+    def supervised(stage: Stage) -> int:
         try:
-            gc.disable()
-            run = prepare(request, stage, Progress(console, verbose=reports.verbose))
-            gc.freeze()  # the entries live as long as the process
-            gc.enable()
-            finished = run.execute()
-            os.chdir(started_in)
-            print_report(console, finished.summary, finished.folder)
-            if reports.read_the_stored_run:
-                _export(finished, reports, stdout)
+            return exit_code(work(stage, console, stdout).summary)
         except MechanicalError as error:
-            if reports.as_json:
+            if as_json:
                 from pixie.reports.json_report import error_document
 
                 output.print_json(error_document(problems_of(error)), stdout)
             raise
-        return exit_code(finished.summary)
 
-    supervise(work)
+    supervise(supervised)
+
+
+def execute(run: Run) -> Finished:
+    with contextlib.chdir(os.curdir):  # the app may change folder
+        return run.execute()
+
+
+def run_and_report(request: Request, reports: Reports) -> NoReturn:
+    def work(stage: Stage, console: Console, stdout: TextIO) -> Finished:
+        with without_collecting():
+            run = prepare(request, stage, Progress(console, verbose=reports.verbose))
+            gc.freeze()  # the entries live as long as the process
+        finished = execute(run)
+        print_report(console, finished.summary, finished.folder)
+        if reports.read_the_stored_run:
+            _export(finished, reports, stdout)
+        return finished
+
+    run_command(reports.as_json, work)
 
 
 def _export(finished: Finished, reports: Reports, stdout: TextIO) -> None:

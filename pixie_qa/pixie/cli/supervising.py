@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from pixie.cli.output import print_error
+from pixie.cli.output import mend_streams, own_stream, print_error
 from pixie.errors import MechanicalError
 from pixie.results.gate import BROKEN
 from pixie.runner.stage import Lane, Stage
@@ -29,7 +29,7 @@ def supervise(work: Callable[[Stage], int]) -> NoReturn:
     stage = Stage(home)
     received: list[int] = []
     code, done = BROKEN, threading.Event()
-    exit_now = os._exit
+    exit_now, spare = os._exit, own_stream(2)
 
     def on_signal(number: int, _: Any) -> None:
         if received:  # asked twice: do not wait for teardown()
@@ -42,12 +42,15 @@ def supervise(work: Callable[[Stage], int]) -> NoReturn:
         try:
             code = work(stage)
         except MechanicalError as error:
+            mend_streams(spare)
             print_error(error)
         except BaseException:
             traceback.print_exc()
         code = 128 + received[0] if received else code
-        stage.close()
-        done.set()
+        try:
+            stage.close()
+        finally:
+            done.set()
         time.sleep(_EXIT_SECONDS)
         _abandon_process()
         exit_now(code)
@@ -60,6 +63,10 @@ def supervise(work: Callable[[Stage], int]) -> NoReturn:
     home.serve()
     done.wait()
     gc.freeze()  # spares the interpreter a last collection of everything
+    mend_streams(spare)  # or the last flush would make the exit code 120
+    process = os.getpid()
+    # An atexit hook that calls `os._exit(0)` is a common cure for threads that hang, and would turn any run green.
+    os._exit = lambda status: exit_now(code if os.getpid() == process else status)
     sys.exit(code)
 
 

@@ -1,19 +1,14 @@
 """`pixie view`"""
 
-from typing import Annotated
-
-import typer
-
 from pixie import files
+from pixie.cli import options
 from pixie.project import load_project
 from pixie.reports import text
 from pixie.results.stored import find_run
 from pixie.results.summary import Summary
 
 
-def command(
-    run: Annotated[str, typer.Argument(help="A run's id, its path or `latest`.")] = "latest",
-) -> None:
+def command(run: options.Run = "latest") -> None:
     """Open a run's HTML report in the browser."""
     from pixie.reports.html import open_run_page
 

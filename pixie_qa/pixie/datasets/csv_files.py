@@ -13,6 +13,7 @@ from pixie.errors import FileFormatError
 
 MAX_CELL_CHARACTERS = 100_000_000
 _HEADER_WITHIN_LINES = 30
+_HEADER_CHARACTERS = 1_000_000
 
 
 def read_csv(
@@ -20,29 +21,37 @@ def read_csv(
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row that is not empty, with the line that it starts on."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    with files.reading(path), path.open(encoding="utf-8-sig") as lines:
-        top = list(islice(lines, _HEADER_WITHIN_LINES))
-        skipped, separator, header = _find_header(path, top, usual_separator, columns)
-        reader = csv.reader(
-            chain(top[skipped:], lines), delimiter=separator, strict=True, skipinitialspace=True
+    lines = (text for _, text in files.read_lines(path))
+    top = list(islice(lines, _HEADER_WITHIN_LINES))
+    skipped, separator, header = _find_header(path, top, usual_separator, columns)
+    reader = csv.reader(chain(top[skipped:], lines), delimiter=separator, strict=True, skipinitialspace=True)
+    line = skipped + 1
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells[len(header) :]):
+                raise FileFormatError(
+                    f"{files.shown(path)}, line {line}: {len(cells)} cells, but {len(header)} columns",
+                    f"Put double quotes around text that holds {separator!r}.",
+                )
+            if any(cells) and cells[: len(header)] != header:
+                yield line, dict(zip(header, cells, strict=False))
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise _unreadable(path, line, error) from None
+
+
+def _unreadable(path: Path, line: int, error: csv.Error) -> FileFormatError:
+    place = f"{files.shown(path)}, line {line}"
+    if "field limit" in str(error):
+        return FileFormatError(
+            f"{place}: a cell is longer than {MAX_CELL_CHARACTERS:,} characters",
+            "Close its quotes, or keep so large a value in a file.",
         )
-        line = skipped + 1
-        try:
-            for cells in reader:
-                cells = [cell.strip() for cell in cells]
-                if any(cells[len(header) :]):
-                    raise FileFormatError(
-                        f"{files.shown(path)}, line {line}: {len(cells)} cells, but {len(header)} columns",
-                        f"Put double quotes around text that holds {separator!r}.",
-                    )
-                if any(cells) and cells[: len(header)] != header:
-                    yield line, dict(zip(header, cells, strict=False))
-                line = skipped + reader.line_num + 1
-        except csv.Error as error:
-            raise FileFormatError(
-                f"{files.shown(path)}, line {line}: the row's quotes do not pair up ({str(error)!r})",
-                'Put a cell that holds quotes inside quotes, and double its own: """Jaws"" director".',
-            ) from None
+    return FileFormatError(
+        f"{place}: the row's quotes do not pair up ({str(error)!r})",
+        'Put a cell that holds quotes inside quotes, and double its own: """Jaws"" director".',
+    )
 
 
 def _find_header(
@@ -50,7 +59,7 @@ def _find_header(
 ) -> tuple[int, str, list[str]]:
     """The header's line number, its separator and its names."""
     candidates = [
-        (number, separator, _names(line, separator))
+        (number, separator, _names(line[:_HEADER_CHARACTERS], separator))
         for number, line in enumerate(top, 1)
         for separator in dict.fromkeys((usual, ",", ";", "\t", "|"))
         if line.strip()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,7 +35,9 @@ def find_datasets(project: Project, paths: Sequence[str | Path] = ()) -> Found:
     candidates = dict.fromkeys(file.resolve() for target in targets for file in _files_in(target))
     found = Found()
     for path in candidates:
-        if path.suffix.lower() in DOCUMENT_SUFFIXES:
+        if path.suffix.lower() in DOCUMENT_SUFFIXES or os.path.isdir(
+            path
+        ):  # reading a folder names the cause
             try:
                 found.datasets.append(_with_new_name(read_dataset(path, project.root), found.datasets))
             except MechanicalError as error:
@@ -97,10 +99,20 @@ def _targets(project: Project, path: Path) -> list[Path]:
 def _files_in(target: Path) -> list[Path]:
     if target.is_file():
         return [target]
-    return sorted(
-        path
-        for path in target.rglob("*")
-        if not any(part.startswith(".") for part in path.relative_to(target).parts)
-        and not path.name.endswith(".schema.json")
-        and not path.is_dir()
-    )
+    return sorted(_files_under(target, ())) if target.is_dir() else []
+
+
+def _files_under(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Through links, which `rglob` would pass over. A folder that cannot be listed is given as if a file."""
+    if (real := folder.resolve()) in above:  # a link that leads back up
+        return
+    try:
+        paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    except OSError:
+        yield folder
+        return
+    for path in paths:
+        if os.path.isdir(path):
+            yield from _files_under(path, (*above, real))
+        elif not path.name.endswith(".schema.json"):
+            yield path

@@ -6,6 +6,7 @@ import gc
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,41 @@ from pixie.errors import FileFormatError
 
 YAML_SUFFIXES = (".yaml", ".yml")
 DOCUMENT_SUFFIXES = (".json", *YAML_SUFFIXES)
+MAX_YAML_BYTES = 16 << 20
 
 
 def is_yaml(path: Path) -> bool:
     return path.suffix.lower() in YAML_SUFFIXES
 
 
+def check_size(path: Path) -> None:
+    """Before it is read whole. YAML takes a hundred times as long to parse as JSON, and as much more memory."""
+    most = MAX_YAML_BYTES if is_yaml(path) else files.MAX_DOCUMENT_BYTES
+    with suppress(OSError):  # which reading it will name
+        if path.stat().st_size > most:
+            raise FileFormatError(
+                f"{files.shown(path)}: larger than {most >> 20:,} MiB",
+                "Put its entries or rows in a JSONL file, which is read a line at a time."
+                if path.suffix.lower() in DOCUMENT_SUFFIXES
+                else "Change it with another tool: pixie rewrites a file whole.",
+            )
+
+
 def read_document(path: Path) -> Any:
+    check_size(path)
     return parse_document(files.read_text(path), path)
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Reading makes many objects and no cycles, and looking for cycles can take most of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def parse_document(text: str, path: Path) -> Any:
@@ -31,21 +59,13 @@ def parse_document(text: str, path: Path) -> Any:
         from pixie.datasets.yaml_files import parse_yaml
 
         return parse_yaml(text, path)
-    was_collecting = gc.isenabled()
-    gc.disable()  # parsing makes no garbage, and collecting during it can take most of the time
-    try:
+    with without_collecting():
         return parse_json(text, path)
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines of a JSONL file that are not blank, with their numbers."""
-    with files.reading(path), path.open(encoding="utf-8-sig") as lines:
-        for number, line in enumerate(lines, 1):
-            if not line.isspace():
-                yield number, line
+    return (pair for pair in files.read_lines(path) if not pair[1].isspace())
 
 
 def parse_json(text: str, path: Path, line: int | None = None) -> Any:

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from pixie import files, plain
+from pixie import files, locks, plain
 from pixie.datasets import json_edits
 from pixie.datasets.discovery import files_named
-from pixie.datasets.documents import DOCUMENT_SUFFIXES, is_yaml, parse_document, parse_json, read_lines
+from pixie.datasets.documents import (
+    DOCUMENT_SUFFIXES,
+    check_size,
+    is_yaml,
+    parse_document,
+    parse_json,
+    read_lines,
+)
 from pixie.datasets.ids import Ids
-from pixie.datasets.reading import Dataset, dataset_from
+from pixie.datasets.models import Row
+from pixie.datasets.reading import dataset_from
 from pixie.datasets.schema import SCHEMA_FILE, schema_link
 from pixie.errors import FileFormatError, UsageError, listing
 from pixie.project import Project, is_workspace
 
-Row = dict[str, Any]
-LOCK_SECONDS = 120
 _BOM = "\ufeff"
 # Not on every system a file name, or one that discovery passes over.
 _NOT_A_NAME = re.compile(
@@ -29,24 +34,9 @@ _NOT_A_NAME = re.compile(
 )
 
 
-@contextmanager
-def locked(project: Project) -> Iterator[None]:
-    """The lock is kept with the results, which are not committed. The system frees it if the holder is killed."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(project.results_dir / ".datasets.lock")
-    try:
-        lock.acquire(timeout=LOCK_SECONDS)
-    except Timeout:
-        raise files.cannot_write(
-            project.dataset_dir, "another pixie command is changing the datasets"
-        ) from None
-    except OSError as error:
-        raise files.cannot_write(lock.lock_file, error) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def locked(project: Project) -> AbstractContextManager[None]:
+    """The lock is kept with the results, which are not committed."""
+    return locks.locked(project.results_dir / ".datasets.lock", project.dataset_dir)
 
 
 @contextmanager
@@ -74,15 +64,19 @@ class Editor:
                 f"{files.shown(path)} takes its entries from a benchmark table, which pixie does not change",
                 f"Edit the table, or copy its rows: pixie dataset import NEW_NAME {files.shown(path)}",
             )
-        self._lines: _TextFile | None = None
-        rows = self.dataset.rows or []
-        if source := self.dataset.entries_path:
-            self._lines = _TextFile(source, None if source.exists() else "")
-            if self._lines.text:
-                rows = [parse_json(line, source, number) for number, line in read_lines(source)]
-        self.rows: list[Row] = rows
-        if not all(type(row) is dict for row in rows):
-            list(self.dataset.entries())  # which says where
+        source = self.dataset.entries_path
+        self._lines = _TextFile(source, None if source.exists() else "") if source else None
+
+    def rows(self) -> Iterator[Row]:
+        """The entries as written. Those of a JSONL file are parsed as they are asked for, and not kept."""
+        rows: Iterable[Any] = self.dataset.rows or ()
+        if self._lines and self._lines.text:
+            path = self._lines.path
+            rows = (parse_json(line, path, number) for number, line in read_lines(path))
+        for row in rows:
+            if type(row) is not dict:
+                list(self.dataset.entries())  # which says where
+            yield row
 
     def append(self, rows: list[Row], shared_inputs: Iterable[Row] = ()) -> list[Row]:
         """Returns the rows as written, with their ids. Of `shared_inputs`, new names join the dataset's own."""
@@ -91,17 +85,13 @@ class Editor:
         ids, first = Ids(), rows[0]
         # Hashing every entry is slow, and one default id can only clash with that of the same input.
         is_lone = len(rows) == 1 and "id" not in first
-        for row in self.rows:
+        for row in self.rows():
             if not is_lone or "id" in row or row.get("input_data") == first["input_data"]:
                 ids.assign(row)
         rows = [{"id": ids.assign(row)} | {k: v for k, v in row.items() if k != "id"} for row in rows]
-        list(
-            Dataset(
-                self.dataset.path, self.dataset.header.model_copy(update={"entries": None}), rows
-            ).entries()
-        )
         known = {item["name"] for item in self.dataset.header.eval_input}
         added = {"eval_input": list({i["name"]: i for i in shared_inputs if i["name"] not in known}.values())}
+        self._check(rows, added["eval_input"])
         if self._lines is None:
             added["entries"] = rows
         for key, items in added.items():
@@ -116,15 +106,23 @@ class Editor:
 
     def set_expectations(self, values: Mapping[int, Any]) -> None:
         """`values` are by the entry's position."""
+        rows = [row | {"expectation": values[n]} if n in values else row for n, row in enumerate(self.rows())]
+        self._check([rows[position] for position in values])
         if self._lines is not None:
             self._lines.change(json_edits.set_line_expectations(self._lines.text, values))
             self._lines.save()
             return
-        rows = [row | {"expectation": values[n]} if n in values else row for n, row in enumerate(self.rows)]
         self._change(
             self._format().set_expectations(self._file.text, values), self.document | {"entries": rows}
         )
         self._file.save()
+
+    def _check(self, rows: list[Row], shared_inputs: Iterable[Row] = ()) -> None:
+        """Nothing is written that would keep the dataset from being read again."""
+        inputs = [*self.document.get("eval_input", ()), *shared_inputs]
+        list(
+            dataset_from(self.document | {"eval_input": inputs, "entries": rows}, self.dataset.path).entries()
+        )
 
     def _format(self) -> Any:
         if not is_yaml(self._file.path):
@@ -151,6 +149,7 @@ class _TextFile:
     """With its byte-order mark and line endings kept."""
 
     def __init__(self, path: Path, new_text: str | None) -> None:
+        check_size(path)
         with files.reading(path):
             text = path.read_bytes().decode() if new_text is None else new_text
         self.path = path
@@ -163,10 +162,7 @@ class _TextFile:
 
     def save(self) -> None:
         if self._has_changed:
-            files.write_atomically(self.path, self._mark + self.text)
-            for draft in self.path.parent.glob(f".{glob.escape(self.path.name)}.{'[0-9a-f]' * 8}.tmp"):
-                with suppress(OSError):
-                    draft.unlink()  # of a writer that was killed
+            locks.rewrite(self.path, self._mark + self.text)
 
 
 def _path_of(project: Project, name: str) -> Path:

@@ -16,12 +16,11 @@ from typing import Any
 
 from pixie import files, plain
 from pixie.datasets.documents import parse_json
-from pixie.datasets.models import SPLICE
+from pixie.datasets.models import SPLICE, Row
 from pixie.datasets.reading import Dataset
 from pixie.datasets.tables import JSONL_SUFFIXES, SEPARATORS, Table
 from pixie.errors import FileFormatError, UsageError
 
-Row = dict[str, Any]
 COLUMNS = ("id", "task", "expected", "rubric", "actual", "status", "entry", "dataset")
 _NEEDED = ("task", "expected")
 _JSON_CELLS = "json_cells"
@@ -100,6 +99,12 @@ def rebased(row: Row, source: Row, target: Row) -> Row:
     if (shared := source.get("evaluators")) and shared != target.get("evaluators"):
         own = row.get("evaluators") or [SPLICE]
         row["evaluators"] = [one for spec in own for one in (shared if spec == SPLICE else [spec])]
+    if (mark := source.get("min_score")) is not None and mark != target.get("min_score"):
+        specs = row.get("evaluators") or [SPLICE]
+        specs = [
+            one for spec in specs for one in (target.get("evaluators") or () if spec == SPLICE else [spec])
+        ]
+        row["evaluators"] = [_with_min_score(spec, mark) for spec in specs]
     overridden = {item.get("name") for item in row.get("eval_input", ())}
     inputs = [item for item in source.get("eval_input", ()) if item not in target.get("eval_input", ())]
     if inputs := [item for item in inputs if item["name"] not in overridden]:
@@ -107,6 +112,11 @@ def rebased(row: Row, source: Row, target: Row) -> Row:
     if stubs := [name for name in source.get("stub", ()) if name not in target.get("stub", ())]:
         row["stub"] = list(dict.fromkeys([*stubs, *row.get("stub", ())]))
     return row
+
+
+def _with_min_score(spec: str | Row, mark: float) -> Row:
+    spec = {"use": spec} if isinstance(spec, str) else spec
+    return spec | {"min_score": mark} if spec.get("min_score") is None else spec
 
 
 def _entry(row: Row) -> Row:

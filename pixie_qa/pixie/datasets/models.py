@@ -19,6 +19,9 @@ from typing_extensions import TypedDict
 from pixie import plain
 from pixie.settings import Concurrency, LlmMode, Seconds, Share
 
+Row = dict[str, Any]
+"""An entry, or another object of a dataset, as it is written."""
+
 SPLICE = "..."
 QUESTION, GOLD = "q_ls", "gt_ls"
 _STRICT_KEYS = ConfigDict(extra="forbid")
@@ -98,8 +101,12 @@ def _spelled_out(reference: Any) -> Any:
     return {"use": reference.strip()} if isinstance(reference, str) else reference
 
 
-Evaluators = tuple[
-    Annotated[EvaluatorSpec, BeforeValidator(_spelled_out, json_schema_input_type=str | EvaluatorSpec)], ...
+Evaluators = Annotated[
+    tuple[
+        Annotated[EvaluatorSpec, BeforeValidator(_spelled_out, json_schema_input_type=str | EvaluatorSpec)],
+        ...,
+    ],
+    BeforeValidator(lambda specs: () if specs is None else specs),  # pixie-qa writes null for none
 ]
 
 

@@ -75,6 +75,10 @@ def _shown(value: Any) -> str:
         return f"{value!r:.60}"
 
 
+def key_path(location: Any) -> str:
+    """pydantic's location of a problem, as in entries[2].id."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+
+
 def _at(place: str, location: Any) -> str:
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
-    return f"{place}, {path}" if path else place
+    return f"{place}, {path}" if (path := key_path(location)) else place

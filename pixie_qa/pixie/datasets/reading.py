@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from pydantic_core import to_json
 from pixie import files, plain
 from pixie.datasets.documents import parse_json, read_document, read_lines
 from pixie.datasets.ids import Ids
-from pixie.datasets.ids import default_id as default_id
 from pixie.datasets.models import SPLICE, DatasetFile, Entry, EvaluatorSpec
 from pixie.datasets.problems import InvalidDatasetError, describe, problems_of
 from pixie.errors import FileFormatError, MechanicalError
@@ -46,21 +46,33 @@ class Dataset:
             return self.header.benchmark.path
         return self.path.parent / self.header.entries.replace("\\", "/") if self.header.entries else None
 
-    def entries(self) -> Iterator[Entry]:
-        """The valid entries, one at a time. After the last, raises with all the problems of the others."""
-        return (entry for _, entry in self.written_entries())
+    def entries(
+        self, wanted: Callable[[Entry], bool] | None = None, most: int | None = None
+    ) -> Iterator[Entry]:
+        """The valid entries, one at a time. After the last, raises with all the problems of the others.
 
-    def written_entries(self) -> Iterator[tuple[dict[str, Any], Entry]]:
+        With `most`, nothing is read past that many `wanted` ones.
+        """
+        return (entry for _, entry in self.written_entries(wanted, most))
+
+    def written_entries(
+        self, wanted: Callable[[Entry], bool] | None = None, most: int | None = None
+    ) -> Iterator[tuple[dict[str, Any], Entry]]:
         """As `entries`, each after the row that it was read from."""
         problems: list[MechanicalError] = []
-        ids = Ids()
+        ids, taken = Ids(), 0
         lines_of = None if self.header.benchmark else self.entries_path
         try:
             for number, row in self._rows():
+                if taken == most:
+                    break
                 try:
                     if lines_of:
                         row = parse_json(row, lines_of, number)
-                    yield row, self._entry(row, ids)
+                    entry = self._entry(row, ids)
+                    if wanted is None or wanted(entry):
+                        taken += 1
+                        yield row, entry
                 except (ValidationError, _EntryProblem, FileFormatError) as error:
                     problems += _describe(error, self._place(number), row)
                     if len(problems) >= MAX_PROBLEMS:
@@ -173,5 +185,6 @@ def _describe(error: Exception, place: str, row: Any) -> list[MechanicalError]:
     if isinstance(row, dict) and isinstance(row.get("id"), str):
         place += f" (id {row['id']!r})"
     if isinstance(error, ValidationError):
-        return list(describe(error, DatasetFile if error.title == "DatasetFile" else Entry, place))
+        model = DatasetFile if error.title == "DatasetFile" else Entry
+        return list(islice(describe(error, model, place), MAX_PROBLEMS))
     return [FileFormatError(f"{place}: {error.args[0]}", error.args[1])]

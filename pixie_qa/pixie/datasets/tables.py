@@ -100,11 +100,10 @@ def column_for(name: str, columns: Any) -> str | None:
 
 
 def missing_column(place: str, column: str, columns: Sequence[str]) -> MissingColumnError:
-    closest = did_you_mean(column, columns)
-    hint = f"{closest} " if closest.startswith("Did") else ""
+    hint = did_you_mean(column, columns, otherwise="")
     return MissingColumnError(
         f"{place}: no column {column!r}; it has {listing(columns, 30) or 'none'}",
-        f'{hint}Add it there, or name another in "key_map" or with --map.',
+        f'{hint} Add it there, or name another in "key_map" or with --map.'.lstrip(),
     )
 
 

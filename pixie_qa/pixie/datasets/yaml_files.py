@@ -22,8 +22,8 @@ _NODE_SIZE = 10  # what a value counts for, beside its characters
 
 class _JsonConstructor(SafeConstructor):
     def construct_whole_number(self, node: ScalarNode) -> Any:
-        # As a number, the code 007 would be found in "17".
-        is_code = re.match(r"[-+]?0\d|\+|.*_", node.value)
+        # As a number, the code 007 would be found in "17", and 0x1F in "31".
+        is_code = re.match(r"[-+]?0[\dxob]|\+|.*_", node.value)
         return node.value if is_code else self.construct_yaml_int(node)
 
 
@@ -82,7 +82,10 @@ def _expanded_size(node: Any, known: dict[int, int]) -> int:
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return {plain.as_text(_as_json(key)): _as_json(item) for key, item in value.items()}
+        members = {plain.as_text(_as_json(key)): _as_json(item) for key, item in value.items()}
+        if len(members) < len(value):
+            raise ValueError(f"a key is given twice, with quotes and without, among {list(value)!r:.80}")
+        return members
     if isinstance(value, list):
         return [_as_json(item) for item in value]
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
-from pixie import files
+from pixie import files, locks
 from pixie.errors import UsageError, did_you_mean, listing
 from pixie.results import entry_files
 from pixie.results.models import Row, TrialResult
 from pixie.results.store import now
 from pixie.results.stored import StoredRun
-
-_LOCK_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -51,12 +47,10 @@ def record_grade(run: StoredRun, target: Target, score: float, reasoning: str) -
     _check_known("evaluator", target.evaluator, list(trial.min_scores))
     folder = run.trial_folder(trial.dataset, trial.index)
     grade = {"evaluator": target.evaluator, "score": score, "reasoning": reasoning, "gradedAt": now()}
-    with _locked(run.folder):
+    with locks.locked(run.folder / ".grades.lock", run.folder):  # or one grade could overwrite another
         path = folder / entry_files.EVALUATIONS
         rows = _with_grade(trial, [row for _, row in files.read_jsonl(path)], grade)
-        for leftover in folder.glob(f".{path.name}.*.tmp"):  # of a grade that was killed
-            leftover.unlink(missing_ok=True)
-        files.write_atomically(path, entry_files.to_lines(rows))
+        locks.rewrite(path, entry_files.to_lines(rows))
     return entry_files.read_trial(folder, trial.dataset, trial.index), grade
 
 
@@ -121,16 +115,3 @@ def _only_trial(run: StoredRun, target: Target) -> TrialResult:
 def _check_known(kind: str, name: str | None, known: list[str]) -> None:
     if name is not None and name not in known:
         raise UsageError(f"--{kind}: no {kind} here is named {name!r}", did_you_mean(name, known[:2000]))
-
-
-@contextmanager
-def _locked(run_folder: Path) -> Iterator[None]:
-    """Two grades for one entry must not each write the file without the other's row."""
-    from filelock import FileLock
-
-    lock = FileLock(run_folder / ".grades.lock", timeout=_LOCK_SECONDS)
-    try:
-        with lock:
-            yield
-    except OSError as error:  # which a timeout is too
-        raise files.cannot_write(run_folder, error) from None

@@ -2,13 +2,13 @@
 
 import typer
 
-from pixie.cli.dataset import accept, add, run, show, transfer, validate
+from pixie.cli.dataset import accept, add, export, importing, run, show, validate
 
 app = typer.Typer(no_args_is_help=True, help="Add, list, run, export, import and check datasets.")
 app.command("add")(add.command)
 app.command("list")(show.command)
 app.command("run")(run.command)
-app.command("export")(transfer.export)
-app.command("import")(transfer.import_)
+app.command("export")(export.command)
+app.command("import")(importing.command)
 app.command("accept")(accept.command)
 app.command("validate")(validate.command)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from pixie import plain
+from pixie.cli import options
 from pixie.project import load_project
 from pixie.reports import text
 from pixie.reports.console import Console
@@ -14,7 +15,7 @@ _DIFF_LINES = 400
 
 
 def command(
-    run: Annotated[str, typer.Argument(help="A run's id, its path, or latest.")],
+    run: options.Run,
     entry: Annotated[
         list[str] | None, typer.Option(help="Only this entry, even if it passed. Repeat it for several.")
     ] = None,

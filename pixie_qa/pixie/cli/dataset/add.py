@@ -2,7 +2,7 @@
 
 import gc
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,11 +11,10 @@ from pixie.cli.dataset import shared
 from pixie.cli.output import print_error
 from pixie.datasets.editing import Editor, editing
 from pixie.datasets.ids import default_id
+from pixie.datasets.models import Row
 from pixie.errors import MechanicalError, UsageError, listing
 from pixie.project import Project, load_project
 from pixie.reports import text
-
-Row = dict[str, Any]
 
 
 def command(
@@ -56,7 +55,7 @@ def command(
 
 
 def _with_evaluator(row: Row, editor: Editor) -> Row:
-    has_one = editor.dataset.header.evaluators or "evaluators" in row or "expectation" not in row
+    has_one = editor.dataset.header.evaluators or row.get("evaluators") or "expectation" not in row
     return row if has_one else row | {"evaluators": ["Contains"]}
 
 
@@ -107,7 +106,7 @@ def _add_traces(
 
 def _not_there(rows: list[Row], editor: Editor) -> list[Row]:
     """By their inputs, and by id so that an entry that was edited after it was added still counts."""
-    there = {name for row in editor.rows for name in (default_id(row), str(row.get("id")))}
+    there = {name for row in editor.rows() for name in (default_id(row), str(row.get("id")))}
     fresh: dict[str, Row] = {}
     for row in rows:
         if row["id"] not in there:

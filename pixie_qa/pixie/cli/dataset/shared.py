@@ -58,4 +58,7 @@ def note_if_sample(project: Project, dataset: Dataset) -> None:
     file = dataset.header.runnable.rpartition(":")[0]
     with suppress(MechanicalError):  # running it says what is wrong
         if files.read_text(project.root / file) == scaffold_text("run_app.py.txt"):
-            note(f"{file} is still the sample app, which only echoes the task. Edit it to call your own.")
+            note(
+                f"{file} is still the sample app, which only echoes the task. Edit it to call your own, "
+                'or name yours as the dataset\'s "runnable" (--runnable, for a new one).'
+            )

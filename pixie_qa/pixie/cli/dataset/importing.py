@@ -1,9 +1,9 @@
-"""`pixie dataset export` and `pixie dataset import`"""
+"""`pixie dataset import`"""
 
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,7 +12,7 @@ from pixie.cli.dataset import shared
 from pixie.datasets.documents import DOCUMENT_SUFFIXES, is_yaml
 from pixie.datasets.editing import editing
 from pixie.datasets.ids import default_id
-from pixie.datasets.models import GOLD, QUESTION, Benchmark
+from pixie.datasets.models import GOLD, QUESTION, Benchmark, Row
 from pixie.datasets.reading import dataset_from
 from pixie.errors import UsageError
 from pixie.project import load_project
@@ -21,38 +21,10 @@ from pixie.reports import text
 if TYPE_CHECKING:
     from pixie.datasets.exchange import Imported
 
-Row = dict[str, Any]
 Option = typer.Option
 
 
-def export(
-    name: shared.Name, file: Annotated[Path, typer.Argument(help="The .jsonl, .csv or .tsv file to write.")]
-) -> None:
-    """Write the cases, with their latest outputs, in a form that `import` reads back."""
-    from pixie.datasets.discovery import find_datasets
-    from pixie.datasets.exchange import header_of, rest_of, write_export
-    from pixie.runner.cases import latest_cases
-
-    project = load_project()
-    dataset = shared.one_dataset(project, name)
-    if file.exists():
-        for other in [dataset, *(find_datasets(project).datasets if project.dataset_dir.is_dir() else ())]:
-            if (source := other.entries_path) and source.exists() and source.samefile(file):
-                raise UsageError(
-                    f"{files.shown(file)} holds the entries of {other.name}", "Name another file."
-                )
-    first = header_of(dataset)
-    # The dataset's own inputs can be large, so only the first row has them.
-    later = {key: value for key, value in first.items() if key != "eval_input"}
-    rows = [
-        case.summary() | {"entry": rest_of(case.written), "dataset": later if position else first}
-        for position, case in enumerate(latest_cases(project, dataset))
-    ]
-    write_export(file, rows)
-    print(text.safe(f"exported {text.counted(len(rows), 'entry', 'entries')} to {files.shown(file)}"))
-
-
-def import_(
+def command(
     name: shared.Name,
     file: Annotated[Path, typer.Argument(help="A table, an export, or a YAML file with a benchmark block.")],
     mapping: Annotated[
@@ -88,7 +60,7 @@ def import_(
         if not editor.document.get("evaluators"):
             source = {"evaluators": ["Contains"]} | source
         rows = [rebased(row, source, editor.document) for row in imported.rows]
-        added = editor.append(list(_not_there(rows, editor.rows)))
+        added = editor.append(list(_not_there(rows, editor.rows())))
     there = f"; {len(rows) - len(added):,} already there" if len(added) < len(rows) else ""
     size = text.counted(len(added), "entry", "entries")
     print(text.safe(f"imported {size} into {files.shown(editor.dataset.path)}{there}"))
@@ -146,7 +118,7 @@ def _with_defaults(key_map: dict[str, str], benchmark: Benchmark) -> dict[str, s
     return full
 
 
-def _not_there(rows: list[Row], existing: list[Row]) -> Iterator[Row]:
+def _not_there(rows: list[Row], existing: Iterator[Row]) -> Iterator[Row]:
     def content(row: Row) -> str:
         return default_id(row) + plain.dumps_sorted(
             [row.get("expectation"), row.get("eval_metadata") or None]

@@ -1,0 +1,39 @@
+"""`pixie dataset export`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pixie import files
+from pixie.cli.dataset import shared
+from pixie.errors import UsageError
+from pixie.project import load_project
+from pixie.reports import text
+
+
+def command(
+    name: shared.Name, file: Annotated[Path, typer.Argument(help="The .jsonl, .csv or .tsv file to write.")]
+) -> None:
+    """Write the cases, with their latest outputs, in a form that `import` reads back."""
+    from pixie.datasets.discovery import find_datasets
+    from pixie.datasets.exchange import header_of, rest_of, write_export
+    from pixie.runner.cases import latest_cases
+
+    project = load_project()
+    dataset = shared.one_dataset(project, name)
+    if file.exists():
+        for other in [dataset, *(find_datasets(project).datasets if project.dataset_dir.is_dir() else ())]:
+            if (source := other.entries_path) and source.exists() and source.samefile(file):
+                raise UsageError(
+                    f"{files.shown(file)} holds the entries of {other.name}", "Name another file."
+                )
+    first = header_of(dataset)
+    # The dataset's own inputs can be large, so only the first row has them.
+    later = {key: value for key, value in first.items() if key != "eval_input"}
+    rows = [
+        case.summary() | {"entry": rest_of(case.written), "dataset": later if position else first}
+        for position, case in enumerate(latest_cases(project, dataset))
+    ]
+    write_export(file, rows)
+    print(text.safe(f"exported {text.counted(len(rows), 'entry', 'entries')} to {files.shown(file)}"))
