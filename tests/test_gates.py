@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from pixie.results import baseline_file
 from support.scored import numbered, run, script
 
 FIXTURE = Path(__file__).parent / "fixtures/baseline-1.json"
@@ -85,7 +86,7 @@ def test_a_baseline_tolerates_known_failures_and_outlives_its_file(project):
         ({"good": 1, "known": 0, "broken": 0}, (), 1, "1 new failure"),
         ({"good": 1, "broken": 1}, (), 1, "1 gone"),
         ({"good": 1, "known": 0, "broken": 1}, ("-k", "good"), 0, "nothing regressed"),
-        ({"good": 1, "known": 0, "broken": "miss"}, (), 2, "1 known failure"),
+        ({"good": 1, "known": 0, "broken": "miss"}, (), 2, "1 known failure, cannot tell for 1"),
         ({"good": 1, "known": 0, "broken": 1}, ("--min-pass-rate", 0.9), 1, "below --min-pass-rate"),
     ],
 )
@@ -110,10 +111,34 @@ def test_naming_a_dataset_excuses_the_others_but_not_its_own_entries(project):
     ]
 
 
+KEYS = {"ADA_API_KEY": "ada-7f3k29xq81mz", "BOB_API_KEY": "bob-4h8w61pd05vt"}
+
+
 def test_an_id_that_is_redacted_on_disk_still_finds_its_baseline(project):
-    project.env["PIXIE_REDACT"] = r"\w+@example\.com"
-    run(project, {"for ada@example.com": 0})
+    project.env |= KEYS
+    assert run(project, {f"for {KEYS['ADA_API_KEY']}": 0}).entries[0]["id"] == "for [redacted]"
     assert project.test("--baseline", "latest").code == 0
+
+
+def test_ids_that_differ_only_in_a_secret_make_no_baseline(project):
+    project.env |= KEYS
+    ada, bob = KEYS.values()
+    run(project, {ada: 1, bob: 0})
+    result = run(project, {ada: 0, bob: 0}, "--baseline", "latest")
+    assert (result.code, "two entries of 'main'" in result.stderr) == (2, True)
+
+
+def test_the_baseline_file_has_the_shape_of_the_full_report_and_means_the_same(project):
+    project.write("pixie_qa/datasets/broken.json", "{")
+    full = run(project, {"a": 1, "b": 0.25, "c": "crash", "d": "miss", "e": 1}, pending=("e",))
+    small = project.pixie("report", "--json")
+    assert small.json["errors"] == [full.json["errors"][0] | {"error": {"type": "FileFormatError"}}]
+    assert small.statuses == full.statuses
+    assert small.entries[2]["evaluations"] == [
+        {"evaluator": None, "status": "error", "kind": "app", "error": {"type": "RuntimeError"}}
+    ]
+    documents = [project.write(f"{n}.json", one.stdout.encode()) for n, one in enumerate((small, full))]
+    assert baseline_file.read(documents[0]) == baseline_file.read(documents[1])
 
 
 def test_the_baseline_file_is_small_portable_and_stable_in_diffs(project):
@@ -122,11 +147,12 @@ def test_the_baseline_file_is_small_portable_and_stable_in_diffs(project):
     first = commit_baseline(project).read_text()
     run(project, steps | {"e0": 0.25})
     second = commit_baseline(project).read_text()
-    assert len(first) < 100 * len(steps)
+    assert len(first) < 170 * len(steps)
     assert project.root.name + "/" not in first
     changed = [new for old, new in zip(first.splitlines(), second.splitlines(), strict=True) if old != new]
     assert [line for line in changed if '"id"' in line] == [
-        '        {"id": "e0", "status": "failed", "scores": {"quality": 0.25}},'
+        '        {"id": "e0", "description": null, "status": "failed", '
+        '"evaluations": [{"evaluator": "quality", "score": 0.25}]},'
     ]
     project.write("full.json", b"\xef\xbb\xbf" + full.stdout.replace("\n", "\r\n").encode())
     shutil.rmtree(project.root / "pixie_qa/results")

@@ -1,6 +1,9 @@
 import json
 import shutil
 
+import pytest
+
+from pixie.cli import runs as runs_command
 from support.project import finish, wait_until
 from support.scored import run
 
@@ -57,8 +60,32 @@ def test_keep_spares_a_run_that_is_going_until_it_is_killed(project):
     assert listed(project, "--keep", 0)["runs"] == []
 
 
-def test_a_damaged_meta_file_is_named(project):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"settings": None},
+        {"settings": {"repeat": "2"}},
+        {"endedAt": "yesterday"},
+        {"errors": ["oops"]},
+        {"counts": {"passed": 1}},
+    ],
+    ids=str,
+)
+def test_a_damaged_meta_file_is_named(project, damage):
     meta = run(project, {"a": 1}).folder / "meta.json"
-    meta.write_text(json.dumps(json.loads(meta.read_text()) | {"settings": None}))
+    meta.write_text(json.dumps(json.loads(meta.read_text()) | damage))
     result = project.pixie("report")
-    assert (result.code, 'meta.json: has no usable "settings"' in result.stderr) == (2, True)
+    assert (result.code, f'meta.json: has no usable "{next(iter(damage))}"' in result.stderr) == (2, True)
+    assert listed(project)["runs"][0]["state"] == "unreadable"
+
+
+def test_keep_says_how_far_it_is_and_follows_no_link(project, tmp_path, monkeypatch, capsys):
+    folder = run(project, {"a": 1, "b": 1}).folder
+    (tmp_path / "mine/entry-0").mkdir(parents=True)
+    (folder / "dataset-7").symlink_to(tmp_path / "mine")
+    (folder / "dataset-0/entry-9").symlink_to(tmp_path / "mine")
+    monkeypatch.setattr(runs_command, "_LOG_EVERY_SECONDS", -1)
+    monkeypatch.chdir(project.root)
+    runs_command.command(keep=0)
+    assert capsys.readouterr().err.splitlines()[-1] == "deleting run 1 of 1: 2 entries gone"
+    assert (project.runs(), (tmp_path / "mine/entry-0").exists()) == ([], True)

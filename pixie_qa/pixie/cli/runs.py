@@ -1,13 +1,15 @@
 """`pixie runs`"""
 
 import sys
+from functools import partial
 from pathlib import Path
+from time import monotonic
 from typing import Annotated
 
 import typer
 
 from pixie import files
-from pixie.cli import output
+from pixie.cli import options, output
 from pixie.errors import FileFormatError
 from pixie.project import load_project
 from pixie.reports import text
@@ -18,6 +20,7 @@ from pixie.results.stored import read_run, run_folders
 from pixie.results.summary import is_complete
 
 Option = typer.Option
+_LOG_EVERY_SECONDS = 3.0
 
 
 def command(
@@ -25,11 +28,11 @@ def command(
     limit: Annotated[
         int | None, Option(min=1, help="List at most this many. Default: 20, or all with --json.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False,
+    as_json: options.Json = False,
 ) -> None:
     """List the stored runs, newest first."""
     results_dir = load_project().results_dir
-    deleted = [] if keep is None else list(history.delete_older(results_dir, keep))
+    deleted = [] if keep is None else _delete_older(results_dir, keep)
     folders = run_folders(results_dir)[::-1]
     runs = [_describe(folder) for folder in folders[: limit or (None if as_json else 20)]]
     if as_json:
@@ -44,6 +47,24 @@ def command(
         console.line(f"No runs are stored in {text.safe(files.shown(results_dir))}.")
     if len(runs) < len(folders):
         console.line(console.dim(f"… and {len(folders) - len(runs):,} older, which --limit shows"))
+
+
+def _delete_older(results_dir: Path, keep: int) -> list[str]:
+    """A run has a folder for each entry, so this can take minutes. It says how far it is on standard error."""
+    history.clear_half_deleted(results_dir)
+    folders, console, said_at = history.older_runs(results_dir, keep), Console(sys.stderr), monotonic()
+
+    def show(number: int, entries: int) -> None:
+        nonlocal said_at
+        if monotonic() > said_at + (0.2 if console.is_live else _LOG_EVERY_SECONDS):
+            said_at = monotonic()
+            line = f"deleting run {number:,} of {len(folders):,}: {entries:,} entries gone"
+            (console.status if console.is_live else console.line)(line)
+
+    for number, folder in enumerate(folders, 1):
+        history.delete_run(folder, partial(show, number))
+    console.status("")
+    return [folder.name for folder in folders]
 
 
 def _describe(folder: Path) -> Row:

@@ -64,6 +64,10 @@ def error_details(group: ErrorGroup) -> Details:
     return [(label, piece) for label, piece in found if piece]
 
 
+def error_text(group: ErrorGroup) -> str:
+    return f"{error_headline(group.row)}\n{as_lines(error_details(group))}".rstrip()
+
+
 def as_lines(details: Details) -> str:
     return "\n".join(f"{label:<10}" + piece.replace("\n", "\n" + " " * 10) for label, piece in details)
 

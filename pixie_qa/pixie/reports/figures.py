@@ -109,6 +109,8 @@ def baseline_line(summary: Summary) -> str | None:
         for verdict, hits in summary.verdicts.items()
         if hits.count and (label := VERDICT_LABELS[verdict])
     ]
+    if broken := summary.counts["mechanical_error"]:
+        changes.append(f"cannot tell for {broken:,} with a mechanical error")
     return (
         f"{', '.join(changes) or 'nothing regressed'} (against {text.one_line(summary.baseline.test_id, 40)})"
     )

@@ -31,9 +31,8 @@ def run_document(run: StoredRun, summary: Summary) -> dict[str, Any]:
 
 def small_document(run: StoredRun, summary: Summary) -> dict[str, Any]:
     """For committing: without outputs, reasoning, messages or any path of this machine."""
-    return _with_entries(
-        _head(summary), run, lambda entry: {"id": entry.id, **baseline_file.outcome_keys(Outcome.of(entry))}
-    )
+    errors = redaction.redact(list(map(_small_row, summary.meta["errors"])))
+    return _with_entries(_head(summary) | {"errors": errors}, run, _small_entry)
 
 
 def error_document(errors: list[MechanicalError]) -> dict[str, Any]:
@@ -100,6 +99,20 @@ def _head(summary: Summary) -> Row:
 def _estimate(estimate: Estimate | None) -> Row | None:
     # Rounded, since the last digits depend on the order in which entries finished.
     return None if estimate is None else {key: round(value, 9) for key, value in asdict(estimate).items()}
+
+
+def _small_entry(entry: EntryResult) -> Row:
+    """Without `index`, which would change in every later line when an entry is inserted or removed."""
+    found = {"id": entry.id, "description": entry.description, "status": entry.status}
+    trials = baseline_file.outcome_keys(Outcome.of(entry)) if len(entry.trials) > 1 else {}
+    return found | trials | {"evaluations": list(map(_small_row, entry.worst_trial.evaluations))}
+
+
+def _small_row(row: Row) -> Row:
+    if "score" in row:
+        return {"evaluator": row["evaluator"], "score": row["score"]}
+    kept: Row = {key: row[key] for key in ("evaluator", "status", "kind", "dataset") if key in row}
+    return kept | {"error": {"type": row["error"]["type"]}} if row["status"] == "error" else kept
 
 
 def _full_entry(entry: EntryResult, summary: Summary) -> Row:

@@ -76,10 +76,7 @@ def _add_error(case: Element, rows: list[Row], printed: str = "") -> None:
     element = SubElement(
         case, "error", message=text.one_line(error["message"], 600), type=text.one_line(error["type"])
     )
-    element.text = "\n\n".join(
-        f"{details.error_headline(row)}\n{details.as_lines(details.error_details(ErrorGroup(None, row, printed)))}"
-        for row in rows
-    )
+    element.text = "\n\n".join(details.error_text(ErrorGroup(None, row, printed)) for row in rows)
 
 
 def _add_totals(parent: Element) -> None:

@@ -86,7 +86,7 @@ def _errors(summary: Summary, kind: str) -> Iterable[str]:
     if groups:
         yield f"### {kind.capitalize()} errors"
     for group in groups:
-        yield fenced(f"{details.error_headline(group.row)}\n{details.as_lines(details.error_details(group))}")
+        yield fenced(details.error_text(group))
     yield from and_more(unlisted)
 
 

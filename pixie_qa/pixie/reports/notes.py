@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pixie.errors import listing
 from pixie.reports.text import counted
-from pixie.results.summary import Hits, Summary
+from pixie.results.summary import Summary
+from pixie.results.tallies import Hits
 
 _STOPPED = {
     "interrupted": "the run was interrupted",
@@ -34,7 +35,7 @@ def notes(summary: Summary) -> list[str]:
     if summary.pending.count:
         found.append(f"a grade is pending for {_entries(summary.pending)}: pixie grade {meta['testId']}")
     if not summary.is_complete:
-        reason = _STOPPED.get(meta["stopped"], "the run did not finish")
+        reason = _STOPPED.get(meta.get("stopped") or "", "the run did not finish")
         found.append(f"{reason}. To finish it: pixie test --resume {meta['testId']}")
     return found
 

@@ -22,6 +22,11 @@ def from_run(run: StoredRun) -> Baseline:
     for entry in run.entries():
         summary.add_usage(entry)
         summary.counts[entry.status] += 1
+        if (entry.dataset_name, entry.id) in outcomes:  # one's failure would excuse the other's
+            raise FileFormatError(
+                f"{files.shown(run.folder)}: two entries of {entry.dataset_name!r} are stored as {entry.id!r}",
+                "Give them ids that still differ once secrets are redacted, and run again.",
+            )
         outcomes[entry.dataset_name, entry.id] = Outcome.of(entry)
     baseline = without_entries(summary)
     baseline.entries, baseline.run = outcomes, run

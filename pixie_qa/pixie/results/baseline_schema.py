@@ -7,16 +7,26 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from pixie.datasets.problems import key_path
 from pixie.llm.usage import Usage
 from pixie.results.baseline import Baseline, Key, Outcome
 from pixie.results.models import Status
 from pixie.settings import Share
 
 
+class _Row(BaseModel):
+    evaluator: str | None
+    score: Share | None = None
+    status: str | None = None
+
+
 class _Entry(BaseModel):
+    """`scores` and `pending` are of all its trials. Where they are absent, `evaluations` has the same."""
+
     id: str
     status: Status
-    scores: dict[str, Share] = {}
+    scores: dict[str, Share] | None = None
+    evaluations: list[_Row] = []
     trials: list[Status] = []
     trial_scores: dict[str, list[Share | None]] = {}
     pending: tuple[str, ...] = ()
@@ -30,9 +40,12 @@ class _Entry(BaseModel):
                 )
             for part, score in zip(parts, scores, strict=True):
                 part.scores |= {} if score is None else {name: score}
-        return Outcome(
-            self.status, self.scores, dict(Counter(self.trials or [self.status])), self.pending, parts
-        )
+        means, pending = self.scores, self.pending
+        if means is None:
+            rows = [(row.evaluator, row) for row in self.evaluations if row.evaluator is not None]
+            means = {name: row.score for name, row in rows if row.score is not None}
+            pending = tuple(name for name, row in rows if row.status == "pending")
+        return Outcome(self.status, means, dict(Counter(self.trials or [self.status])), pending, parts)
 
 
 class _Dataset(BaseModel):
@@ -58,8 +71,7 @@ def parse(document: Any) -> Baseline:
         found = _Document.model_validate(document)
     except ValidationError as error:
         problem = error.errors()[0]
-        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
-        raise ValueError(f"{place[1:]}: {problem['msg']}") from None
+        raise ValueError(f"{key_path(problem['loc'])}: {problem['msg']}") from None
     entries: dict[Key, Outcome] = {}
     for dataset in found.datasets:
         for entry in dataset.entries:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -44,15 +44,15 @@ def _was_edited(run: StoredRun) -> bool:
     return bool(trials != sum(run.meta["counts"].values()) * run.meta["settings"].get("repeat", 1))
 
 
-def delete_older(results_dir: Path, keep: int) -> Iterator[str]:
-    """Deletes all but the newest runs, and yields each id. A run that is still going stays."""
+def older_runs(results_dir: Path, keep: int) -> list[Path]:
+    """Those that may be deleted: all but the newest, and none that is still going."""
     ours = [folder for folder in run_folders(results_dir) if _is_ours(folder)]
+    return [folder for folder in ours[: max(0, len(ours) - keep)] if not run_lock.is_running(folder)]
+
+
+def clear_half_deleted(results_dir: Path) -> None:
     for leftover in results_dir.glob(f"{_DELETING}*"):
         shutil.rmtree(leftover, ignore_errors=True)
-    for folder in ours[: max(0, len(ours) - keep)]:
-        if not run_lock.is_running(folder):
-            _delete(folder)
-            yield folder.name
 
 
 def _is_ours(folder: Path) -> bool:
@@ -62,8 +62,11 @@ def _is_ours(folder: Path) -> bool:
     return False
 
 
-def _delete(folder: Path) -> None:
-    """It first goes out of sight in one step, so that a kill leaves no half of a run to be read as one."""
+def delete_run(folder: Path, on_progress: Callable[[int], None]) -> None:
+    """It first goes out of sight in one step, so that a kill leaves no half of a run to be read as one.
+
+    `on_progress` is told how many entries' folders are gone.
+    """
     doomed = folder.with_name(_DELETING + folder.name)
     lock = run_lock.acquire(folder)  # against a --resume that starts just now
     try:
@@ -71,7 +74,16 @@ def _delete(folder: Path) -> None:
             run_lock.release(lock)
         folder.rename(doomed)
         run_lock.release(lock)
+        for done, entry in enumerate(_entry_folders(doomed), 1):
+            shutil.rmtree(entry)
+            on_progress(done)
         shutil.rmtree(doomed)
     except OSError as error:
         run_lock.release(lock)
         raise files.cannot_write(folder, error) from None
+
+
+def _entry_folders(run_folder: Path) -> list[Path]:
+    """Never through a link, which leads to files that are not the run's."""
+    datasets = [path for path in run_folder.glob("dataset-*") if not path.is_symlink()]
+    return [path for dataset in datasets for path in dataset.glob("entry-*/") if not path.is_symlink()]

@@ -4,25 +4,49 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pixie import files
+from pixie import files, plain
 from pixie.errors import FileFormatError, UsageError, did_you_mean
 from pixie.results.entry_files import read_trial
-from pixie.results.models import FORMAT_VERSION, EntryResult, Row, TrialResult
+from pixie.results.models import FORMAT_VERSION, STATUSES, EntryResult, Row, TrialResult
 from pixie.results.store import DATASET_META, META
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]+")
-_META_KEYS = {
-    "testId": str,
-    "startedAt": str,
-    "endedAt": str | None,
-    "planned": int,
-    "settings": dict,
-    "errors": list,
+
+
+def _is_time(value: Any) -> bool:
+    return datetime.fromisoformat(value).tzinfo is not None
+
+
+def _is_error(row: Any) -> bool:
+    return set(row) >= {"evaluator", "status", "kind"} and set(row["error"].keys()) >= {"type", "message"}
+
+
+def _are_settings(settings: Any) -> bool:
+    repeat = settings.get("repeat", 1)
+    return type(repeat) is int and repeat > 0 and 0 <= (settings.get("min_pass_rate") or 0) <= 1
+
+
+# What each key must pass. One that is absent is tried as UNSET.
+_Checks = dict[str, Callable[[Any], bool]]
+_META_CHECKS: _Checks = {
+    "testId": lambda value: isinstance(value, str),
+    "startedAt": _is_time,
+    "endedAt": lambda value: value is None or _is_time(value),
+    "resumedAt": lambda value: not value or _is_time(value),
+    "planned": lambda value: type(value) is int,
+    "settings": _are_settings,
+    "errors": lambda rows: isinstance(rows, list) and all(map(_is_error, rows)),
+    "counts": lambda counts: not counts or all(type(counts[status]) is int for status in STATUSES),
+}
+_DATASET_CHECKS: _Checks = {
+    "dataset": lambda value: isinstance(value, str),
+    "datasetPath": lambda value: isinstance(value, str),
 }
 
 
@@ -79,16 +103,20 @@ def read_run(folder: Path) -> StoredRun:
         )
     paths = {index: folder / f"dataset-{index}" / DATASET_META for index in _numbered(folder, "dataset")}
     datasets = {
-        index: _checked(files.read_json(path), {"dataset": str}, path)
+        index: _checked(files.read_json(path), _DATASET_CHECKS, path)
         for index, path in paths.items()
         if path.exists()
     }
-    return StoredRun(folder, _checked(meta, _META_KEYS, folder / META), datasets)
+    return StoredRun(folder, _checked(meta, _META_CHECKS, folder / META), datasets)
 
 
-def _checked(document: Any, keys: dict[str, Any], path: Path) -> Row:
-    for key, kind in keys.items():
-        if not isinstance(document, dict) or key not in document or not isinstance(document[key], kind):
+def _checked(document: Any, checks: _Checks, path: Path) -> Row:
+    for key, check in checks.items():
+        try:
+            is_usable = check(document.get(key, plain.UNSET))
+        except (AttributeError, KeyError, TypeError, ValueError):
+            is_usable = False
+        if not is_usable:
             raise FileFormatError(
                 f'{files.shown(path)}: has no usable "{key}"', "Restore the file, or run again."
             )

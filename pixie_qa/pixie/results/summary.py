@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +15,6 @@ from pixie.results.tallies import MAX_EXAMPLES, Agreement, Hits, Repeats, Tally
 if TYPE_CHECKING:
     from pixie.results.baseline import Baseline, BaselineCheck, Key, Verdict
     from pixie.results.stored import StoredRun
-
-__all__ = ["MAX_EXAMPLES", "ErrorGroup", "Hits", "Summary", "Tally"]
 
 
 @dataclass(slots=True)
@@ -114,7 +112,7 @@ class Summary:
             for role, usage in metadata.get("usage", {}).items():
                 totals[role].add(usage)
         for role, usage in self._usage.items():
-            totals[role].add({name: getattr(usage, name) for name in Usage.__dataclass_fields__})
+            totals[role].add(asdict(usage))
         return dict(totals)
 
     def errors(self, kind: str) -> tuple[list[ErrorGroup], int]:
