@@ -130,6 +130,21 @@ def test_pending_is_skipped_only_when_allowed(project):
     assert result.code == 0 and "1 skipped" in result.stdout, result.text
 
 
+def test_an_entry_that_a_mark_skips_does_not_run(project):
+    project.dataset([entry("a"), entry("b")], runnable="app.py:App")
+    conftest = """
+        import pytest
+
+        def pytest_collection_modifyitems(items):
+            for item in items:
+                item.add_marker(pytest.mark.skipif(item.name == "a", reason="costs money"))
+    """
+    project.write("conftest.py", conftest)
+    result = run_pytest(project, "-m", "pixie")
+    assert "1 passed, 1 skipped" in result.stdout, result.text
+    assert (project.root / "log").read_text() == "setup b "
+
+
 def test_a_teardown_error_is_not_lost(project):
     project.dataset([entry("a"), entry("b")], runnable="app.py:Leaky")
     result = run_pytest(project, "-m", "pixie")

@@ -53,11 +53,7 @@ def verdict_of(entry: EntryResult, test_id: str, *, allow_pending: bool) -> Verd
 
 
 def errors_text(rows: list[Row], printed: str = "") -> str:
-    groups = (ErrorGroup(row.get("dataset"), row, printed) for row in rows)
-    return "\n\n".join(
-        f"{details.error_headline(group.row)}\n{details.as_lines(details.error_details(group))}".rstrip()
-        for group in groups
-    )
+    return "\n\n".join(details.error_text(ErrorGroup(row.get("dataset"), row, printed)) for row in rows)
 
 
 def error_text(error: MechanicalError) -> str:

@@ -14,6 +14,7 @@ from time import monotonic
 from typing import Any
 
 import pytest
+from _pytest.skipping import evaluate_skip_marks
 
 from pixie import files
 from pixie.api.hosting import HostedRun
@@ -226,7 +227,11 @@ class PixieSession:
 
 
 def _is_skipped(item: pytest.Item) -> bool:
-    return item.get_closest_marker("skip") is not None
+    """By `skip` or `skipif`. pytest has no public way to ask ahead of the test's own set-up."""
+    try:
+        return evaluate_skip_marks(item) is not None
+    except pytest.fail.Exception:  # a broken condition, which that set-up reports
+        return True
 
 
 def _hand_out(outcome: _Outcome, items: list[EntryItem]) -> None:
