@@ -332,7 +332,9 @@ def test_a_worker_that_one_entry_starts_and_others_share_is_not_a_pass(project, 
     )
     shared = project.test()
     assert shared.code == 2 and "pixie.bind" in shared.errors[0]["fix"]
-    assert project.test(BIND=1).code == 0
+    assert project.test("--last-failed").json["errors"] == shared.json["errors"]
+    assert project.test("--resume", "latest").json["errors"] == shared.json["errors"]
+    assert project.test("--resume", "latest", BIND=1).code == 0
 
 
 def test_a_stub_that_names_no_wrap_is_noted(project):

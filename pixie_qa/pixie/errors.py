@@ -86,13 +86,15 @@ def missing_extra(feature: str, package: str) -> MissingExtraError:
     return MissingExtraError(f"{feature} needs the package {package}", f"Run: pip install {package}")
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that names the closest known word, or lists them all when none is close."""
+def did_you_mean(word: str, known: Iterable[str], otherwise: str | None = None) -> str:
+    """A sentence that names the closest known word, or else is `otherwise` or lists them all."""
     import difflib
 
     by_folded = {name.casefold(): name for name in known}
     for closest in difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55):
         return f"Did you mean {by_folded[closest]!r}?"
+    if otherwise is not None:
+        return otherwise
     return f"Choose from: {listing(sorted(by_folded.values()), 40)}." if by_folded else ""
 
 

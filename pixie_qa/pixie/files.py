@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ from pixie import plain
 from pixie.errors import FileFormatError, StorageError
 
 MAX_DOCUMENT_BYTES = 1 << 30
+MAX_LINE_CHARACTERS = 250_000_000
+_MAX_STORED_DEPTH = 3 * plain.MAX_DEPTH  # room for what a format puts around a value
 
 
 def shown(path: Path | str) -> str:
     """A path as the user would type it from the current folder."""
     path = Path(path)
-    with suppress(ValueError):
+    with suppress(ValueError, OSError):  # the app may have deleted the current folder
         path = path.relative_to(Path.cwd())
     return path.as_posix()
 
@@ -58,7 +61,11 @@ def nested_too_deep(place: str) -> FileFormatError:
 def parse_json(text: str, path: Path | str, line: int | None = None) -> Any:
     """Parse a whole file's text, or the text of its given line."""
     try:
-        return plain.loads(text)
+        value = plain.loads(text)
+        brackets = text.count("[") + text.count("{")
+        if brackets > _MAX_STORED_DEPTH and plain.too_deep(value, _MAX_STORED_DEPTH):
+            raise RecursionError  # as it would later, in whatever walks the value
+        return value
     except (ValueError, RecursionError) as error:
         place = shown(path) if line is None else f"{shown(path)}, line {line}"
         if isinstance(error, RecursionError):
@@ -76,12 +83,23 @@ def read_json(path: Path | str) -> Any:
     return parse_json(read_text(path), path)
 
 
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Every line, with its number."""
+    with reading(path), path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), ""), 1):
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise FileFormatError(
+                    f"{shown(path)}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters",
+                    "Put each row on a line of its own, and keep large values in files.",
+                )
+            yield number, line
+
+
 def read_jsonl(path: Path) -> Iterator[tuple[int, Any]]:
     """Each line's number and value, skipping blank lines."""
-    with reading(path), path.open(encoding="utf-8-sig") as lines:
-        for number, line in enumerate(lines, 1):
-            if not line.isspace():
-                yield number, parse_json(line.rstrip("\n"), path, number)
+    for number, line in read_lines(path):
+        if not line.isspace():
+            yield number, parse_json(line.rstrip("\n"), path, number)
 
 
 def cannot_write(path: Path | str, reason: object) -> StorageError:

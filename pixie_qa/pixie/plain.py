@@ -5,10 +5,11 @@ from __future__ import annotations
 import enum
 import json
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Final
 
 MAX_DEPTH = 100
+_LONGEST_SECRET = 4000
 
 
 class Unset(enum.Enum):
@@ -24,6 +25,8 @@ class Unset(enum.Enum):
 
 
 UNSET: Final = Unset.UNSET
+redact_before_cutting: Callable[[str], str] | None = None
+"""Supplied when a project is loaded, since redaction is built on this module."""
 
 
 def _finite(text: str) -> float:
@@ -90,5 +93,12 @@ def as_text(value: Any) -> str:
 
 def brief(value: Any, width: int = 80) -> str:
     """A value as JSON on one line, cut to `width` characters."""
-    text = dumps(value[:width] if isinstance(value, str) else value)
+    text = dumps(value[: width + _LONGEST_SECRET] if isinstance(value, str) else value)
+    return cut(text, width)
+
+
+def cut(text: str, width: int) -> str:
+    """At most `width` characters. Secrets go first, since what is left of one could no longer be told."""
+    if len(text) > width and redact_before_cutting is not None:
+        text = redact_before_cutting(text[: width + _LONGEST_SECRET])
     return text if len(text) <= width else text[: width - 1] + "…"

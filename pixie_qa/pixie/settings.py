@@ -94,7 +94,7 @@ def checked(values: Mapping[str, Any], place: str) -> dict[str, Any]:
     for pattern in settings.redact:
         try:
             re.compile(pattern)
-        except re.error as error:
+        except (re.error, OverflowError) as error:
             where = place.format(key="redact", flag="redact", variable="REDACT")
             raise UsageError(f"{where}: {pattern!r}: {error}", "Write a regular expression.") from None
     return {key: getattr(settings, key) for key in given}

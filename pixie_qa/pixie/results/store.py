@@ -124,5 +124,8 @@ class RunWriter:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
                     start_new_session=True,
+                    creationflags=getattr(
+                        subprocess, "CREATE_NEW_PROCESS_GROUP", 0
+                    ),  # Windows has no sessions
                     pass_fds=() if os.name == "nt" else (self._lock,),
                 )

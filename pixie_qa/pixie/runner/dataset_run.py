@@ -117,7 +117,7 @@ class Resumed(DatasetRun):
                 self._spare_index += 1
                 return replace(job, index=self._spare_index)
             return job
-        left = resumed_job(job, stored, hashes)
+        left = resumed_job(job, stored, hashes, records_llm=self._settings.llm in ("record", "auto"))
         if left is None:
             self._count(stored)
         else:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pixie import files
 from pixie.datasets.models import Entry
-from pixie.errors import MechanicalError, UsageError, listing
+from pixie.errors import MechanicalError, UsageError, WrapOutsideEntryError, listing
 from pixie.project import Project
 from pixie.results.entry_files import read_trial
 from pixie.results.models import Row, TrialResult
@@ -38,7 +38,7 @@ class StoredTrials:
         return read_trial(self._run.trial_folder(self.dataset, index), self.dataset, index)
 
 
-def resumed_job(job: Job, stored: TrialResult, hashes: Row) -> Job | None:
+def resumed_job(job: Job, stored: TrialResult, hashes: Row, *, records_llm: bool) -> Job | None:
     """What is left to do for a trial that has a result. None if the result stands."""
     job = replace(job, index=stored.index)
     if any(stored.config.get(key) != value for key, value in hashes.items()):
@@ -46,9 +46,19 @@ def resumed_job(job: Job, stored: TrialResult, hashes: Row) -> Job | None:
     if not stored.status.endswith("error"):
         return None
     stored = replace(stored, source=stored.evidence)
+    if records_llm and any(event.get("replayed") is False for event in stored.evidence.trace):
+        return job  # the error kept its live calls out of the recording, and only a new run can put them in
     only_evaluators_failed = stored.evidence.outputs and all(row["evaluator"] for row in stored.evaluations)
     return (
         replace(job, stored=stored) if only_evaluators_failed and not rescoring.is_redacted(stored) else job
+    )
+
+
+def is_untrusted(run: StoredRun, dataset_name: str) -> bool:
+    """Whether work went astray in this dataset, so that even its passes may rest on another entry's inputs."""
+    return any(
+        row["error"]["type"] == WrapOutsideEntryError.__name__ and row.get("dataset") == dataset_name
+        for row in run.meta["errors"]
     )
 
 
@@ -66,7 +76,8 @@ def passed_last_time(results_dir: Path, before: str | None = None) -> frozenset[
     passed: dict[tuple[str, str], bool] = {}
     for run in _runs_newest_first(results_dir, before):
         for entry in run.entries():
-            passed.setdefault((entry.dataset_name, entry.id), entry.status == "passed")
+            did_pass = entry.status == "passed" and not is_untrusted(run, entry.dataset_name)
+            passed.setdefault((entry.dataset_name, entry.id), did_pass)
         if run.meta["endedAt"] and not any(
             run.meta.get(key) for key in ("filtered", "paths", "stopped", "errors")
         ):

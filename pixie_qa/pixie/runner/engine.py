@@ -11,9 +11,9 @@ from typing import Protocol
 
 from pixie import hooks
 from pixie.datasets.models import DatasetFile, EvaluatorSpec
-from pixie.errors import MechanicalError
+from pixie.errors import MechanicalError, RunnableError
 from pixie.instrument import printing, redaction
-from pixie.instrument.scope import running_scope, runtime
+from pixie.instrument.scope import current, running_scope, runtime
 from pixie.llm import keys
 from pixie.project import Project
 from pixie.results.models import Row, TrialResult, error_row
@@ -138,9 +138,12 @@ def testing(on_stray: Callable[[MechanicalError], None]) -> Iterator[None]:
     real_exit, process = os._exit, os.getpid()
 
     def exit_entry(code: int) -> None:
-        if os.getpid() == process and running_scope() is not None:
-            raise SystemExit(code)  # os._exit(0) would end the whole run, and green
-        real_exit(code)
+        if os.getpid() != process:
+            real_exit(code)
+        if running_scope() is None and not getattr(current.get(), "abandoned", False):
+            fix = "Turn off the watchdog or the shutdown code that calls it when under test."
+            on_stray(RunnableError(f"the app called os._exit({code}) outside any entry", fix))
+        raise SystemExit(code)  # os._exit(0) would end the whole run, and green
 
     def on_thread_error(crash: threading.ExceptHookArgs) -> None:
         if not isinstance(crash.exc_value, MechanicalError):  # the report has those, with their fix

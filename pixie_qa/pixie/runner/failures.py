@@ -69,7 +69,10 @@ def import_failure(error: BaseException) -> MechanicalError:
             f"{detail}\n    {(error.text or '').strip()}",
         )
     elif isinstance(error, ModuleNotFoundError):
-        fix = f"Install {error.name} where pixie runs, or import it by its path from the project root."
+        fix = (
+            f"Install {error.name} where pixie runs. If it is the project's own, import it by its path from "
+            "the project root, or put its folder (such as src) on PYTHONPATH."
+        )
         if (error.name or "").partition(".")[0] == "pixie_qa":
             fix = "Run `pixie init` in the project root to create the pixie_qa package, or add the module to it."
     place = tracebacks.place(error)

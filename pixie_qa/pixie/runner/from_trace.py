@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from pixie import plain
+from pixie.datasets.ids import default_id
 from pixie.datasets.models import DatasetFile
-from pixie.datasets.reading import Dataset, default_id
+from pixie.datasets.reading import Dataset
 from pixie.errors import listing
 from pixie.evaluators.evaluable import NamedData, scored_output
 from pixie.instrument.redaction import REDACTED
@@ -40,7 +41,8 @@ def entry_from_trace(trace: Trace, expectation: Any = plain.UNSET) -> Row:
     else:
         entry["expectation"] = expectation
     _check_loads(trace, entry)
-    return {"id": default_id(entry), "description": f"Recorded in {trace.path.name}", **entry}
+    description = f"{plain.brief(trace.input_data, 60)} (recorded in {trace.path.name})"
+    return {"id": default_id(entry), "description": description, **entry}
 
 
 def shared_inputs(trace: Trace) -> list[Row]:
@@ -57,6 +59,11 @@ def cautions(trace: Trace) -> list[str]:
         found.append(f"A secret was removed from the input {names}: the app will be given [redacted] there.")
     if names := _redacted_names(trace.reached("output")):
         found.append(f"A secret was removed from the output {names}: [redacted] stands for any secret there.")
+    if called := list(dict.fromkeys(event["name"] for event in trace.reached("output") if "args" in event)):
+        found.append(
+            f"A test calls the output {listing(map(repr, called))} for real. If that sends or changes anything, "
+            f'add "stub": {plain.dumps(called)} to the dataset and expect its arguments.'
+        )
     if any(event["type"] == "llm_span" and not event.get("nested") for event in trace.events):
         found.append(
             "The app called an LLM, which may answer differently next time. "

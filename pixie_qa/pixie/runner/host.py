@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import Context
 from functools import partial
 from time import monotonic
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from pixie.datasets.models import DatasetFile, Entry, EvaluatorSpec
 from pixie.errors import MechanicalError, RunnableError
+from pixie.instrument import redaction
 from pixie.instrument.inputs import Inputs
 from pixie.instrument.network import NetworkRule
 from pixie.instrument.scope import Scope, current, runtime
@@ -130,7 +133,8 @@ class Host:
         if entry is not None:
             items = items | {item["name"]: item for item in entry.eval_input}
             stubs += entry.stub
-        scope = Scope(None if self._records else Inputs(items), stubs)
+        inputs = None if self._records else Inputs(items, "dataset" if entry is None else "entry")
+        scope = Scope(inputs, stubs)
         scope.settings, scope.network = self.settings, self._network
         if recording is not None:
             scope.tape = recording.tape(owner)
@@ -166,21 +170,37 @@ class Host:
         finally:
             runtime.sole = None
             scope.end()
+            stage.replace_closed_loop()
         self.events += scope.events
         self.leftovers.note(scope)
         if scope.errors:
             first = scope.errors[0]
             if scope.printed:
-                first.detail = f"{first.detail}\nprinted:\n{''.join(scope.printed)[-2000:]}".strip("\n")
+                printed = redaction.redact_text("".join(scope.printed))[-2000:]
+                first.detail = f"{first.detail}\nprinted:\n{printed}".strip("\n")
             raise first
         return result
 
     def _run_phase(self, scope: Scope, call: Callable[[], Any]) -> Any:
         context = self.context.copy()  # a blocked phase never leaves its context
         context.run(current.set, scope)
-        result = context.run(call)
-        if inspect.iscoroutine(result):
-            result = self.stage.run_loop(result, context)
+        with _stop_signals_kept():
+            result = context.run(call)
+            if inspect.iscoroutine(result):
+                result = self.stage.run_loop(result, context)
         context.run(current.set, None)
         self.context = context
         return result
+
+
+@contextmanager
+def _stop_signals_kept() -> Iterator[None]:
+    """An app's own handler, such as one that calls sys.exit(0), would end one entry and leave the run green."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            if handler is not None and signal.getsignal(number) is not handler:
+                with suppress(ValueError):  # off the main thread, where the app could not have set it either
+                    signal.signal(number, handler)

@@ -22,6 +22,8 @@ class Leftovers:
         """Call with each scope that has ended."""
         if scope.stubs:
             self._stubs.update(scope.stubs)
+            if scope.errors or scope.abandoned:  # it never got as far as it might have
+                self._stubbed.update(scope.stubs)
             self._stubbed.update(event["name"] for event in scope.events if event.get("stubbed"))
         if unread_of_its_own:
             self._unread_by_entries.update(unread_of_its_own)

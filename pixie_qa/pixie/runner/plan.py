@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from pixie import files, plain
 from pixie.datasets.discovery import find_datasets
+from pixie.datasets.documents import without_collecting
 from pixie.datasets.models import Entry, EvaluatorSpec
 from pixie.datasets.problems import problems_of
 from pixie.datasets.reading import Dataset
@@ -72,13 +72,7 @@ class PlannedDataset:
         return self._selected() if self._kept is None else iter(self._kept)
 
     def _selected(self) -> Iterator[Entry]:
-        taken = 0
-        for entry in self.dataset.entries():
-            if taken == self.selection.limit:
-                return
-            if self.selection.takes(self.dataset.name, entry):
-                taken += 1
-                yield entry
+        return self.dataset.entries(partial(self.selection.takes, self.dataset.name), self.selection.limit)
 
 
 @dataclass
@@ -99,19 +93,7 @@ class Plan:
         return sum(planned.count for planned in self.datasets)
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Reading makes many objects and no cycles, and looking for cycles would double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collecting()
+@without_collecting()
 def make_plan(project: Project, paths: Sequence[str | Path], selection: Selection) -> Plan:
     found = find_datasets(project, paths)
     asked = dict.fromkeys(

@@ -25,17 +25,16 @@ def resolve(reference: str, project: Project, error_type: type[MechanicalError])
             "Write it as file.py:Name, with the path from the project root: pixie_qa/run_app.py:AppRunnable.",
         )
     path = Path(os.path.normpath(project.root / file.replace("\\", "/")))
-    if not path.is_file():
+    if not os.path.isfile(path):  # which, unlike Path.is_file, takes a name that is too long
         raise error_type(f"{reference}: there is no file {file}", _fix_for_missing_file(path, project))
     module = _import(path, project)
     try:
         return reduce(getattr, attribute.split("."), module)
     except AttributeError:
         names = _defined_names(module)
-        closest = did_you_mean(attribute, names)
         raise error_type(
             f"{reference}: {file} has no {attribute}; it defines {listing(names, 20) or 'nothing'}",
-            f"{closest if closest.startswith('Did') else 'Name one of those.'} The form is file.py:Name.",
+            f"{did_you_mean(attribute, names, 'Name one of those.')} The form is file.py:Name.",
         ) from None
 
 

@@ -72,6 +72,8 @@ class Run:
         self._failures = 0
         self._summary = Summary(meta, {}, self.baseline)
         with closing(writer):
+            if self.resumed is not None:
+                self._set_aside_untrusted(self.resumed)
             if self.baseline is not None:
                 self.baseline.save(writer.folder)
             noting_source = fingerprints.save_source_hashes(project, writer.folder)
@@ -91,6 +93,15 @@ class Run:
             self._attempt(writer.write_meta)
         log("info", "run finished", **counts)
         return Finished(self._summary, writer.folder)
+
+    def _set_aside_untrusted(self, resumed: StoredRun) -> None:
+        """Before meta.json is written again, since it holds the only sign of them."""
+        from pixie.runner.earlier import is_untrusted
+
+        for index, metadata in list(resumed.datasets.items()):
+            if is_untrusted(resumed, metadata["dataset"]):
+                self._writer.set_aside(f"dataset-{index}")
+                del resumed.datasets[index]
 
     def _attempt(self, step: Callable[[], None]) -> None:
         try:
@@ -201,8 +212,6 @@ def _git_commit(root: Path) -> str | None:
     if any((folder / ".git").exists() for folder in (root, *root.parents)):
         with suppress(OSError, subprocess.SubprocessError), threads.inside(None, network.OWN):
             command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-            return (
-                subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=5).stdout.strip()
-                or None
-            )
+            printed = subprocess.run(command, cwd=root, capture_output=True, timeout=5).stdout
+            return printed.decode(errors="replace").strip() or None
     return None

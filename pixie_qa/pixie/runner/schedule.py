@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from time import monotonic, perf_counter
@@ -20,7 +22,8 @@ from pixie.runner import stacks
 from pixie.runner.failures import failure_row
 from pixie.runner.host import Host
 from pixie.runner.scoring import Scoring
-from pixie.runner.stage import GRACE, Blocked, Lane
+from pixie.runner.stage import GRACE, Blocked, Lane, exit_if_forked
+from pixie.runner.stalls import TICK, Stalls
 from pixie.runner.trial import NOT_YET, Job, Trial
 
 MAX_UNSCORED = 1000
@@ -29,7 +32,6 @@ STRANDED_SECONDS = 5.0
 """The time limit once a queue worker has been refused an input: entries may be waiting on a dead worker."""
 BROKEN_SECONDS = 2.0
 """How long an entry may go on after a mechanical error."""
-_TICK = 0.05
 
 
 class Schedule:
@@ -55,9 +57,10 @@ class Schedule:
         self._only_lane = self._stage.home if is_single_threaded else None
         self._running: dict[Trial, asyncio.Task[None]] = {}
         self._unscored: dict[Trial, asyncio.Task[None]] = {}
-        self._scoring = Scoring(host)
+        self._stalls = Stalls(self._timeout, self._concurrency)
+        self._scoring = Scoring(host, self._stalls)
         self._stray: MechanicalError | None = None
-        self._heartbeat = monotonic()
+        self._process = os.getpid()
         self._exhausted = False
         self._done: asyncio.Future[None] = self._loop.create_future()
 
@@ -66,7 +69,8 @@ class Schedule:
         loop_lane = Lane.started() if self._only_lane else stage.home
         outer, runtime.on_stray = runtime.on_stray, self._on_stray
         try:
-            stage.supervise(lambda: stage.run_loop(self._main(), Context()), self._loop_is_blocked, loop_lane)
+            is_blocked = partial(self._loop_is_blocked, loop_lane)
+            stage.supervise(lambda: stage.run_loop(self._main(), Context()), is_blocked, loop_lane)
         except Blocked:
             self._give_up(loop_lane)
         finally:
@@ -86,10 +90,11 @@ class Schedule:
     async def _main(self) -> None:
         try:
             while not self._done.done() and not self._stage.interrupted_at and not self.was_blocked:
-                self._heartbeat = monotonic()
+                self._stalls.beat()
                 self._expire_overdue()
                 self._fill()
-                await asyncio.wait([self._done], timeout=_TICK)
+                with suppress(asyncio.CancelledError):  # by an app that cancels every task as it shuts down
+                    await asyncio.wait([self._done], timeout=TICK)
             if self._done.done():
                 self._done.result()
         finally:
@@ -124,7 +129,15 @@ class Schedule:
 
     async def _guarded(self, trial: Trial) -> None:
         try:
-            await self._run_trial(trial)
+            try:
+                await self._run_trial(trial)
+            except asyncio.CancelledError:
+                if self._unscored.pop(trial, None) is None:
+                    raise
+                self._finish(
+                    trial,
+                    trial.unscored_rows("the app cancelled its task", "Cancel only the app's own tasks."),
+                )
         except Exception as error:  # ours, such as a full disk: the app's never get this far
             if not self._done.done():
                 self._done.set_exception(error)
@@ -142,7 +155,7 @@ class Schedule:
             if scope.abandoned:
                 return
             current.set(None)
-            if perf_counter() - scope.started > self._timeout:
+            if self._stalls.seconds_left(scope, scope.started) < 0:
                 failure = self._timed_out()
             rows = trial.end_run(returned, failure)
             runtime.sole = None
@@ -181,6 +194,7 @@ class Schedule:
             if scope.guests is not None:
                 await scope.guests.finished()
         except BaseException as error:
+            exit_if_forked(self._process, error)
             if isinstance(error, SystemExit) and error.code in (0, None):
                 return None, None
             if scope.guests is not None:  # the app's own exception says more than that its child outlived it
@@ -221,7 +235,9 @@ class Schedule:
             trial.broken_since = trial.broken_since or now
             if now - trial.broken_since > BROKEN_SECONDS:
                 return True
-        return now - scope.started > (min(self._timeout, STRANDED_SECONDS) if self._stray else self._timeout)
+        if self._stray and now - scope.started > STRANDED_SECONDS:
+            return True
+        return self._stalls.seconds_left(scope, scope.started) < 0
 
     def _timed_out(self, detail: str = "", how: str = "") -> Row:
         return app_error_row("TimeoutError", f"timed out after {self._timeout:g} s{how}", detail)
@@ -235,16 +251,16 @@ class Schedule:
         if not running and not any(known.message == error.message for known in self.host.errors):
             self.host.errors.append(error)
 
-    def _loop_is_blocked(self) -> bool:
-        silent = monotonic() - self._heartbeat
+    def _loop_is_blocked(self, loop_lane: Lane) -> bool:
+        held = self._stalls.sample(loop_lane.thread_id)
         interrupted_at = self._stage.interrupted_at
-        return silent > self._timeout + GRACE or bool(interrupted_at and monotonic() > interrupted_at + GRACE)
+        return held > self._timeout + GRACE or bool(interrupted_at and monotonic() > interrupted_at + GRACE)
 
     def _give_up(self, loop_lane: Lane) -> None:
         """On the supervising thread, since the loop's own is lost."""
         self.was_blocked = True
-        scope, stack = stacks.scope_on_loop(loop_lane.thread_id), stacks.of_thread(loop_lane.thread_id)
-        culprit = next((trial for trial in self._running if trial.scope is scope), None)
+        scope, stack = stacks.on_loop(loop_lane.thread_id)[1], stacks.of_thread(loop_lane.thread_id)
+        culprit = next((trial for trial in list(self._running) if trial.scope is scope), None)
         self._drop_unfinished(cancel=False)
         if self._stage.interrupted_at:
             return
@@ -266,6 +282,9 @@ class Schedule:
                 trial.scope.end()
                 if cancel:
                     task.cancel()
+                if tasks is self._unscored and self._stage.interrupted_at:  # the app's part is paid for
+                    fix = "`pixie test --resume latest` scores the stored output."
+                    self._report(trial, trial.unscored_rows("the run was interrupted", fix))
 
 
 def _joined(items: list[Any]) -> Any:

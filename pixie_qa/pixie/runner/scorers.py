@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from pixie import evaluators
+from pixie import evaluators, plain
 from pixie.datasets.models import EvaluatorSpec
 from pixie.errors import EvaluatorError, MechanicalError, did_you_mean
 from pixie.evaluators.builtin import Builtin
@@ -19,6 +19,7 @@ from pixie.instrument.snapshot import snapshot
 from pixie.project import Project
 from pixie.results.models import Row, error_row
 from pixie.runner import tracebacks
+from pixie.runner.app import is_async
 from pixie.runner.failures import sqlite_failure
 from pixie.runner.references import resolve
 from pixie.settings import Settings
@@ -73,7 +74,9 @@ class Scorer:
         is_number = type(score) is float or isinstance(score, numbers.Real)
         if not is_number or not 0 <= score <= 1:
             raise EvaluatorError(
-                f"{self.name} gave {score!r:.80} as a score", _SCORE_FIX, cause="unusable score"
+                f"{self.name} gave {plain.cut(repr(score), 80)} as a score",
+                _SCORE_FIX,
+                cause="unusable score",
             )
         row = {"evaluator": self.name, "score": float(score), "reasoning": str(evaluation.reasoning or "")}
         if evaluation.details:
@@ -129,7 +132,7 @@ def load_scorer(spec: EvaluatorSpec, project: Project, settings: Settings) -> Sc
         name=spec.name or (own_name if own_name and isinstance(own_name, str) else scorer.name),
         evaluator=evaluator,
         is_builtin=is_ours and isinstance(evaluator, Builtin) and not evaluator.runs_user_code,
-        is_async=any(map(inspect.iscoroutinefunction, (evaluator, type(evaluator).__call__))),
+        is_async=is_async(evaluator),
     )
 
 

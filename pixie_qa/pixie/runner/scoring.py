@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+from time import perf_counter
 from typing import Any
 
 from pixie.errors import EvaluatorError
@@ -12,11 +13,13 @@ from pixie.instrument.scope import Scope, current
 from pixie.results.models import Row, error_row
 from pixie.runner.host import Host
 from pixie.runner.scorers import Scorer
+from pixie.runner.stalls import Stalls
 from pixie.runner.trial import Trial
 
 
 class Scoring:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, stalls: Stalls) -> None:
+        self._stalls = stalls
         self._host = host
         # Judges have a cap of their own. This one is for users' evaluators.
         self._slots = asyncio.Semaphore(host.settings.concurrency)
@@ -53,10 +56,13 @@ class Scoring:
         return error_row(scope.errors[0], scorer.name) if scope.errors else row
 
     async def _call_in_time(self, scorer: Scorer, evaluable: Evaluable, scope: Scope) -> Row:
-        timeout = self._host.settings.timeout
+        timeout, started = self._host.settings.timeout, perf_counter()
         task = asyncio.ensure_future(self._call(scorer, evaluable))
         try:
-            await asyncio.wait([task], timeout=timeout)  # unlike wait_for, it does not wait on the cancelling
+            while not task.done() and (left := self._stalls.seconds_left(scope, started)) > 0:
+                await asyncio.wait(
+                    [task], timeout=left
+                )  # unlike wait_for, it does not wait on the cancelling
             if task.done():
                 return task.result()
         finally:

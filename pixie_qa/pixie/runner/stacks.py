@@ -34,10 +34,20 @@ def awaiting_at(task: asyncio.Task[None]) -> str:
     return tracebacks.format_frames(traceback.StackSummary.extract(iter(frames)))
 
 
-def scope_on_loop(thread_id: int | None) -> Scope | None:
-    """The scope of the callback that the loop is stuck in, which may be a task that the app started."""
+def on_loop(thread_id: int | None) -> tuple[asyncio.Handle | None, Scope | None]:
+    """The callback that the loop is in, which may be of a task that the app started, and its scope."""
+    innermost = None
     for frame, _ in _frames(thread_id):
         handle = frame.f_locals.get("self") if frame.f_code.co_name == "_run" else None
-        if isinstance(handle, asyncio.Handle) and (scope := getattr(handle, "_context", {}).get(current)):
-            return scope  # type: ignore[no-any-return]
-    return None
+        if isinstance(handle, asyncio.Handle):
+            innermost = innermost or handle
+            if scope := getattr(handle, "_context", {}).get(current):
+                return innermost, scope
+    return innermost, None
+
+
+def is_bookkeeping(thread_id: int | None) -> bool:
+    """Whether the thread is reading jobs or reporting results, which a long resume or a pager can draw out."""
+    return any(
+        frame.f_code.co_qualname in ("Schedule._fill", "Schedule._report") for frame, _ in _frames(thread_id)
+    )

@@ -7,6 +7,7 @@ The home thread imports the app, runs its `setup()`, and then runs either the ev
 from __future__ import annotations
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,13 @@ _POLL = 0.05
 
 class Blocked(Exception):
     """User code is holding a thread that the run cannot go on without."""
+
+
+def exit_if_forked(process: int, error: BaseException) -> None:
+    """A child that the app forked ends where its exception would have ended it, and does not go on as pixie."""
+    if os.getpid() != process:
+        code = error.code if isinstance(error, SystemExit) else 1
+        os._exit(code if isinstance(code, int) else int(code is not None))
 
 
 class Lane:
@@ -46,13 +54,14 @@ class Lane:
         self._calls.put((call, report))
 
     def serve(self) -> None:
-        self.thread_id = threading.get_ident()
+        self.thread_id, process = threading.get_ident(), os.getpid()
         while (job := self._calls.get()) is not None:
             outcome: Outcome
             self.busy_since = monotonic()
             try:
                 outcome = job[0](), None
             except BaseException as error:
+                exit_if_forked(process, error)
                 outcome = None, error
             self.busy_since = None
             job[1](outcome)
@@ -71,6 +80,14 @@ class Stage:
 
     def _furnish(self, home: Lane | None) -> None:
         self.home = home or Lane.started()
+        self._new_loop()
+
+    def replace_closed_loop(self) -> None:
+        """An app may close the loop as it shuts down, and the next dataset needs one."""
+        if self.loop.is_closed():
+            self._new_loop()
+
+    def _new_loop(self) -> None:
         self.loop = asyncio.new_event_loop()
         # The default has a handful of threads, which would cap an app that uses asyncio.to_thread.
         self.loop.set_default_executor(ThreadPoolExecutor(10_000))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterator
 
-from pixie import files
+from pixie import files, plain
 from pixie.instrument.exceptions import message_of
 from pixie.instrument.origin import is_user_file
 
@@ -42,7 +42,7 @@ def describe(error: BaseException) -> str:
     """The user's frames of the error and of its causes."""
     parts = [format_frames(user_frames(error))]
     for cause in list(chain(error))[1:6]:
-        parts += [f"from {headline(cause)[:500]}", format_frames(user_frames(cause))]
+        parts += [f"from {plain.cut(headline(cause), 500)}", format_frames(user_frames(cause))]
     return "\n".join(filter(None, parts))
 
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Final, cast
 
 from pixie import plain
 from pixie.datasets.models import Entry
-from pixie.errors import NothingCapturedError
-from pixie.evaluators.evaluable import Evaluable, NamedData
+from pixie.errors import EvaluatorError, NothingCapturedError
+from pixie.evaluators.evaluable import Evaluable, NamedData, scored_output
+from pixie.instrument.redaction import REDACTED
 from pixie.instrument.scope import Scope
-from pixie.instrument.snapshot import snapshot
+from pixie.instrument.snapshot import captured
 from pixie.llm.usage import usage_by_role
 from pixie.results.models import Evidence, Row, TrialResult, app_error_row, error_row
 from pixie.runner.scorers import Panel
@@ -36,6 +37,7 @@ NOT_YET: Final = cast(Job, object())
 
 class Trial:
     broken_since = 0.0
+    _replayed_a_redaction = False
     thread_id: int | None = None
     """Of the thread that is in the app's sync `run()`."""
     settled: tuple[Row, ...] = ()
@@ -60,7 +62,7 @@ class Trial:
         self.events = [event.copy() for event in scope.events]  # work that is still running may change them
         self.outputs = captures_in(self.events)
         if returned is not None and not any(item.purpose == "output" for item in self.outputs):
-            self.outputs.append(NamedData("output", snapshot(returned).value))
+            self.outputs.append(NamedData("output", captured(returned)))
         if scope.errors:
             distinct = {
                 (type(error), error.cause or error.message): error for error in reversed(scope.errors)
@@ -69,6 +71,9 @@ class Trial:
         if failure is not None:
             return [failure]
         calls = [event for event in self.events if event["type"] == "llm_span"]
+        if calls:
+            self._replayed_a_redaction = any(call.get("redacted") for call in calls)
+            calls = [call for call in calls if call.get("error") or call["operation"] != "count_tokens"]
         if calls and all(call.get("error") for call in calls):
             return [
                 app_error_row(
@@ -94,6 +99,27 @@ class Trial:
         self.scope.printed = [evidence.printed]
         self.scope.end()
         return [row for row in stored.evaluations if row["evaluator"] is None]
+
+    def unscored_rows(self, cause: str, fix: str) -> list[Row]:
+        error = EvaluatorError(f"the output was not scored: {cause}", fix)
+        return [error_row(error, scorer.name) for scorer in self.scorers]
+
+    def _without_blind_passes(self, rows: list[Row]) -> list[Row]:
+        """What a leak check looks for may be just what was taken out of the recorded reply."""
+        blind = {
+            scorer.name
+            for scorer in self.scorers
+            if scorer.spec.use == "NotContains"
+            and REDACTED in plain.dumps(scored_output(self.outputs, scorer.output) or "")
+        }
+        error = EvaluatorError(
+            "NotContains cannot clear this output: a secret was redacted from the recorded reply",
+            "Run this entry with --llm live, which scores the real output.",
+        )
+        return [
+            error_row(error, row["evaluator"]) if row["evaluator"] in blind and row.get("score") else row
+            for row in rows
+        ]
 
     def recording_changes(self, result: TrialResult) -> dict[str, str | None]:
         if self.recording is None or result.status.endswith("error"):
@@ -125,6 +151,8 @@ class Trial:
 
     def result(self, dataset: int, rows: list[Row]) -> TrialResult:
         job, scope, events = self.job, self.scope, self.events
+        if self._replayed_a_redaction:
+            rows = self._without_blind_passes(rows)
         config = entry_config(job.entry, self.panel)
         config["durationMs"] = round(self.duration * 1000, 2)
         if job.trial:
