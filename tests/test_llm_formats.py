@@ -114,3 +114,22 @@ def test_file_names_are_distinct_even_where_case_is_not(names):
     chosen = [file_name(name).lower() for name in names]
     assert len(set(chosen)) == len(names)
     assert not any("." in name or "/" in name or name.startswith("_") or name == "con" for name in chosen)
+
+
+def test_tools_that_the_provider_runs_are_tool_calls_and_their_results_are_not_text():
+    search = {"query": "pixie"}
+    blocks = [
+        {"type": "thinking", "thinking": "hm"},
+        {"type": "server_tool_use", "id": "1", "name": "web_search", "input": search},
+        {"type": "web_search_tool_result", "tool_use_id": "1", "content": []},
+        {"type": "text", "text": "found"},
+    ]
+    items = [
+        {"type": "reasoning", "summary": []},
+        {"type": "web_search_call", "id": "1", "action": search},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "found"}]},
+    ]
+    for path, body in (("/v1/messages", {"content": blocks}), ("/v1/responses", {"output": items})):
+        span = wire.describe_reply(wire.api_for(path), {"status": 200, "json": body})
+        assert span["tool_calls"] == [{"id": "1", "name": "web_search", "arguments": search}]
+        assert span["output_messages"][-1]["content"] == "found" and "error" not in span

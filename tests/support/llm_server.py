@@ -6,6 +6,7 @@ echoes the last message.
 
 import gzip
 import json
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -70,14 +71,21 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        sent = self.rfile.read(int(self.headers["content-length"]))
+        if self.path.startswith("/moved/"):
+            self.send_response(307)
+            self.send_header("location", self.path.removeprefix("/moved"))
+            self.send_header("content-length", "0")
+            self.end_headers()
+            return
+        body = json.loads(gzip.decompress(sent) if self.headers["content-encoding"] else sent)
         self.server.requests.append(body)
         self.server.request_headers.append(dict(self.headers))
         reply = self.server.answer(body) if callable(self.server.answer) else self.server.answer
         reply = Reply(reply) if isinstance(reply, str) else reply
         if reply.before:
             reply.before()
-        whole, events = _APIS[self.path.partition("?")[0].rpartition("/")[2]](body, reply)
+        whole, events = _APIS[re.split("[/:]", self.path.partition("?")[0])[-1]]({"model": "m"} | body, reply)
         if reply.status != 200:
             whole = {"type": "error", "error": {"type": "api_error", "message": reply.text or "it broke"}}
         if body.get("stream") and reply.status == 200 and reply.body is None:
@@ -237,3 +245,4 @@ def _embeddings(body, reply):
 
 
 _APIS = {"messages": _anthropic, "completions": _chat, "responses": _responses, "embeddings": _embeddings}
+_APIS |= dict.fromkeys(("count_tokens", "rawPredict", "streamRawPredict", "invoke"), _anthropic)

@@ -15,6 +15,11 @@ from pixie.llm import keys, prices, replies, wire
 from pixie.llm.recordings import RecordingMissError
 from pixie.log import log
 
+REDIRECTED = "_pixie_redirected_call"
+"""Set on a request's body, which httpx hands on to the request that follows the redirect."""
+_PATIENCE_SECONDS = 10.0
+_RECORD_AGAIN = "Record it again: pixie test --llm record"
+
 
 def begin(httpx: ModuleType, request: Any) -> Call | None:
     """None for a request that is not an LLM call, or that nobody is watching."""
@@ -22,11 +27,11 @@ def begin(httpx: ModuleType, request: Any) -> Call | None:
     if api is None:
         return None
     scope, ended = running_scope(), current.get()
-    must_not_go_live = keys.replaying or (ended is not None and ended.abandoned)
+    must_not_go_live = keys.replaying or (ended is not None and (ended.abandoned or ended.tape))
     if scope is None and not must_not_go_live:
         return None
     try:
-        body = plain.loads(request.content.decode())
+        body = plain.loads(_decoded(httpx, request.content, request.headers).decode())
     except (ValueError, RecursionError, httpx.RequestNotRead):
         return None
     if not isinstance(body, dict) or not api.recognises(body):
@@ -35,7 +40,29 @@ def begin(httpx: ModuleType, request: Any) -> Call | None:
     return None if scope is None else Call(httpx, scope, api, request, body)
 
 
+def must_be_read(request: Any) -> bool:
+    """Whether this may be an LLM call whose body is still an iterator. Unread, it would go out unseen."""
+    return (
+        not hasattr(request, "_content")
+        and wire.api_for(request.url.path) is not None
+        and "json" in request.headers.get("content-type", "")
+        and (keys.replaying or current.get() is not None or running_scope() is not None)
+    )
+
+
+def _decoded(httpx: ModuleType, raw: bytes, headers: Any) -> bytes:
+    if not (encoding := headers.get("content-encoding")):
+        return raw
+    try:
+        return bytes(httpx.Response(200, headers={"content-encoding": encoding}, content=raw).content)
+    except httpx.DecodingError:
+        return b""
+
+
 class Call:
+    stall_seconds = 0.0
+    """For a replayed call that the app gave up on when it was recorded: how long to let it do so again."""
+
     def __init__(
         self, httpx: ModuleType, scope: Scope, api: wire.Api, request: Any, body: dict[str, Any]
     ) -> None:
@@ -59,7 +86,7 @@ class Call:
             self._span["nested"] = True
 
     def answer_without_sending(self) -> Any:
-        """The recorded response, a refusal, or None if the request should go out."""
+        """The recorded response, a refusal, or None if the request should go out or stall."""
         tape = self._scope.tape
         try:
             reply = tape.find(self._asked) if tape else None
@@ -73,15 +100,28 @@ class Call:
             return None
         self._span.update(wire.describe_reply(self._api, reply), replayed=True)
         self._span.update(cost=reply.get("cost"), duration_ms=reply.get("duration_ms", 0))
+        if reply.get("redacted"):
+            self._span["redacted"] = True
         self._scope.add(self._span)
-        if "status" not in reply:
+        if "status" in reply:
+            return self._replayed(reply)
+        if "raises" in reply:
             raise self._transport_error(reply)
-        return self._replayed(reply)
+        self.stall_seconds = reply.get("duration_ms", 0) / 1000 + _PATIENCE_SECONDS
+        return None
+
+    def answer_after_stalling(self) -> Any:
+        error = RecordingMissError(
+            "the app waited for a reply that it gave up on when recorded", _RECORD_AGAIN
+        )
+        return self._refusal(error if self._scope.ended else self._scope.fail(error))
 
     def watch(self, response: Any) -> Any:
         """Let the body pass to the app as it arrives, keeping a copy."""
         self._response = response
-        if response.is_stream_consumed:  # a transport that gave the whole body at once
+        if response.status_code in (307, 308) and response.has_redirect_location:
+            setattr(self._request.stream, REDIRECTED, self)
+        elif response.is_stream_consumed:  # a transport that gave the whole body at once
             self._chunks.append(response.content)
             self.finish()
         else:
@@ -103,7 +143,8 @@ class Call:
     def _settle(self, error: BaseException | None, is_whole: bool) -> None:
         reply: dict[str, Any] = {}
         if self._response is not None:
-            reply = replies.to_reply(self._response.status_code, self._response.headers, self._body())
+            status, headers = self._response.status_code, self._response.headers
+            reply = replies.to_reply(status, headers, self._body(), is_streamed=self._span["streamed"])
         if isinstance(error, Exception):
             reply["raises"] = {"type": type(error).__name__, "message": str(error)}
         elif error is not None or not is_whole:
@@ -115,20 +156,14 @@ class Call:
         if described.get("input_tokens") is not None:
             reply["cost"] = prices.cost_of(self._api, str(self._request.url), self._asked["body"], reply)
         self._span.update(described, cost=reply.get("cost"), duration_ms=reply["duration_ms"])
-        if self._scope.tape and ("status" in reply or "raises" in reply):
+        if self._scope.tape:
             self._scope.tape.keep(self._asked, reply | ({"failed": True} if "error" in described else {}))
 
     def _body(self) -> bytes:
-        raw, encoding = b"".join(self._chunks), self._response.headers.get("content-encoding")
+        raw = b"".join(self._chunks)
         self._chunks.clear()
-        if not encoding or not isinstance(self._response.stream, _stream_class(self._httpx)):
-            return raw
-        try:
-            return bytes(
-                self._httpx.Response(200, headers={"content-encoding": encoding}, content=raw).content
-            )
-        except self._httpx.DecodingError:
-            return b""
+        is_as_sent = isinstance(self._response.stream, _stream_class(self._httpx))
+        return _decoded(self._httpx, raw, self._response.headers) if is_as_sent else raw
 
     def _replayed(self, reply: dict[str, Any]) -> Any:
         def chunks() -> Iterator[bytes]:
@@ -137,9 +172,7 @@ class Call:
                 raise self._transport_error(reply)
             if reply.get("unread_rest"):
                 message = "the app read further into a streamed reply than when it was recorded"
-                raise self._scope.fail(
-                    RecordingMissError(message, "Record it again: pixie test --llm record")
-                )
+                raise self._scope.fail(RecordingMissError(message, _RECORD_AGAIN))
 
         return self._respond(reply["status"], reply.get("content_type"), chunks())
 

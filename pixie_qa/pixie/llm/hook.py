@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
@@ -27,7 +28,7 @@ def install() -> None:
 
 
 def _patch(httpx: ModuleType) -> None:
-    from pixie.llm.call import begin
+    from pixie.llm.call import REDIRECTED, begin, must_be_read
 
     if not hasattr(httpx.Client, SEND) or not hasattr(httpx.AsyncClient, SEND):
         raise MechanicalError(
@@ -38,27 +39,45 @@ def _patch(httpx: ModuleType) -> None:
     if getattr(send, "_sees_llm_calls", False):  # one library under both names
         return
 
-    def call_for(client: Any, request: Any) -> Call | None:
-        if request.method != "POST":
-            return None
-        in_process = type(client._transport_for_url(request.url)).__name__ in _IN_PROCESS_TRANSPORTS
-        return None if in_process else begin(httpx, request)
+    def may_be_a_call(client: Any, request: Any) -> bool:
+        return (
+            request.method == "POST"
+            and type(client._transport_for_url(request.url)).__name__ not in _IN_PROCESS_TRANSPORTS
+        )
 
     @wraps(send)
     def seen(client: Any, request: Any) -> Any:
-        if (call := call_for(client, request)) is None:
+        if not may_be_a_call(client, request):
             return send(client, request)
-        if (answer := call.answer_without_sending()) is not None:
-            return answer
+        if (call := getattr(request.stream, "__dict__", {}).pop(REDIRECTED, None)) is None:
+            if must_be_read(request) and isinstance(request.stream, httpx.SyncByteStream):
+                request.read()
+            if (call := begin(httpx, request)) is None:
+                return send(client, request)
+            if (answer := call.answer_without_sending()) is not None:
+                return answer
+            if call.stall_seconds:
+                time.sleep(call.stall_seconds)
+                return call.answer_after_stalling()
         with _sending(call):
             return call.watch(send(client, request))
 
     @wraps(send_async)
     async def seen_async(client: Any, request: Any) -> Any:
-        if (call := call_for(client, request)) is None:
+        if not may_be_a_call(client, request):
             return await send_async(client, request)
-        if (answer := call.answer_without_sending()) is not None:
-            return answer
+        if (call := getattr(request.stream, "__dict__", {}).pop(REDIRECTED, None)) is None:
+            if must_be_read(request) and isinstance(request.stream, httpx.AsyncByteStream):
+                await request.aread()
+            if (call := begin(httpx, request)) is None:
+                return await send_async(client, request)
+            if (answer := call.answer_without_sending()) is not None:
+                return answer
+            if call.stall_seconds:
+                import asyncio
+
+                await asyncio.sleep(call.stall_seconds)
+                return call.answer_after_stalling()
         with _sending(call):
             return call.watch(await send_async(client, request))
 

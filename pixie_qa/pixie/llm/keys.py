@@ -6,15 +6,18 @@ import os
 from typing import Any
 
 from pixie.errors import MechanicalError
+from pixie.instrument.network import is_loopback
 
 PLACEHOLDER = "pixie-replay"
 # Each variable, with the others through which its SDK may already be authenticated.
 _VARIABLES = {
-    "ANTHROPIC_API_KEY": ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE"),
+    "ANTHROPIC_API_KEY": ("ANTHROPIC_AUTH_TOKEN",),
+    "AZURE_OPENAI_API_KEY": ("AZURE_OPENAI_AD_TOKEN",),
     "OPENAI_API_KEY": (),
     "OPENROUTER_API_KEY": (),
 }
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+# With these the SDK fetches a token. `auto` must leave them to work, and `replay` must not let them.
+_FETCHING = {"ANTHROPIC_API_KEY": ("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")}
 
 replaying = False
 """Whether the dataset that is running uses recordings, so that a call outside its entries must not go out."""
@@ -29,18 +32,19 @@ def use_mode(mode: str) -> None:
     global replaying
     replaying = mode != "live"
     for name, alternatives in _VARIABLES.items():
-        if mode in ("replay", "auto") and not any(map(os.environ.get, (name, *alternatives))):
-            os.environ[name] = PLACEHOLDER
-        elif mode in ("live", "record") and os.environ.get(name) == PLACEHOLDER:
+        if os.environ.get(name) == PLACEHOLDER:
             del os.environ[name]
+        if name.startswith("AZURE") and not os.environ.get("AZURE_OPENAI_ENDPOINT"):
+            continue  # its mere presence turns the module-level openai client to Azure
+        credentials = (name, *alternatives, *(_FETCHING.get(name, ()) if mode == "auto" else ()))
+        if mode in ("replay", "auto") and not any(map(os.environ.get, credentials)):
+            os.environ[name] = PLACEHOLDER
 
 
 def refuse_placeholder(request: Any) -> None:
     """A local server takes any key. A provider would be sent the prompt only to answer 401."""
-    sent = request.headers.get("x-api-key") or request.headers.get("authorization", "").removeprefix(
-        "Bearer "
-    )
-    if sent == PLACEHOLDER and request.url.host not in _LOOPBACK:
+    sent = (request.headers.get(name, "") for name in ("x-api-key", "api-key", "authorization"))
+    if any(key.removeprefix("Bearer ") == PLACEHOLDER for key in sent) and not is_loopback(request.url.host):
         raise MissingKeyError(
             f"a call to {request.url.host} has no recording, and there is no API key to make it with",
             f"Set the provider's key ({', '.join(_VARIABLES)}) in the environment or in .env.",

@@ -68,7 +68,7 @@ def differs_only_in_secrets(recorded_key: str, key: str) -> bool:
 def _compile(rule: str) -> re.Pattern[str]:
     try:
         return re.compile(rule)
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise UsageError(
             f"llm_ignore: {rule!r}: {error}", "Write a regular expression, or a JSON path such as $.metadata."
         ) from None

@@ -26,7 +26,7 @@ def cost_of(api: wire.Api, url: str, request: dict[str, Any], reply: Reply) -> f
     # By its address if that is a known provider's. Behind a proxy, by whose API it speaks.
     providers: tuple[dict[str, Any], ...] = ({"provider_api_url": url}, {"provider_id": api.provider})
     for provider in providers:
-        with suppress(LookupError, ValueError):
+        with suppress(Exception):  # an odd `usage` must not cost the recording its reply
             usage = genai_prices.extract_usage(body, api_flavor=flavour, **provider)
             return float(usage.calc_price().total_price)
     return None

@@ -79,7 +79,10 @@ class Recording:
         if counts[0] == counts[1] and not any(tape.has_new for tape in tapes):
             return {}
         models = {
-            str(one["request"]["body"].get("model")) for exchanges in calls.values() for one in exchanges
+            str(model)
+            for exchanges in calls.values()
+            for one in exchanges
+            if (model := one["request"]["body"].get("model") or _answering_model(one["reply"]))
         }
         document = {"formatVersion": FORMAT_VERSION, **self._labels, "models": sorted(models), "calls": calls}
         return {self.name: _laid_out(document) + "\n"}
@@ -165,6 +168,10 @@ class Tape:
         return RecordingMissError(message, fix, detail=detail, cause=f"differs at {first}")
 
 
+def _answering_model(reply: Reply) -> Any:
+    return reply["json"].get("model") if isinstance(reply.get("json"), dict) else None
+
+
 def read_recording(path: Path) -> dict[str, Any]:
     document = files.read_json(path)
     version = document.get("formatVersion") if isinstance(document, dict) else None
@@ -186,6 +193,7 @@ def _holds_calls(calls: Any) -> bool:
             and isinstance(one["request"]["body"], dict)
             and (
                 isinstance(one["reply"].get("status"), int)
+                or one["reply"].get("unread_rest")
                 or {"type", "message"} <= one["reply"]["raises"].keys()
             )
             and all("data" in event for event in one["reply"].get("events", ()))

@@ -21,10 +21,11 @@ _STREAMED_TEXT_KEYS = ("text", "content", "thinking", "reasoning", "partial_json
 Reply = dict[str, Any]
 
 
-def to_reply(status: int, headers: Any, body: bytes) -> Reply:
+def to_reply(status: int, headers: Any, body: bytes, *, is_streamed: bool = False) -> Reply:
     content_type = headers.get("content-type", "")
     reply: Reply = {"status": status, "content_type": content_type}
-    if "event-stream" in content_type.lower():
+    # The SDKs read a stream as events whatever its content type, and some gateways mislabel it.
+    if "event-stream" in content_type.lower() or (is_streamed and body.startswith((b"data:", b"event:"))):
         return reply | {"events": parse_events(body.decode("utf-8-sig", "replace"))}
     try:
         text = body.decode()
@@ -73,6 +74,7 @@ def json_or_text(text: str) -> Any:
 
 def redacted(reply: Reply) -> Reply:
     """Without secrets, including one that a stream sent in pieces."""
+    original = reply
     reply = plain.copy(reply)
     pieces: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
     for event in reply.get("events", ()):
@@ -82,7 +84,19 @@ def redacted(reply: Reply) -> Reply:
         if (clean := redaction.redact_text(whole)) != whole:
             for holder in holders:
                 holder[key], clean = clean, ""
-    return redaction.redact(reply)  # type: ignore[no-any-return]
+    clean_reply: Reply = redaction.redact(reply)
+    for item, before in zip(_embeddings(clean_reply), _embeddings(original), strict=False):
+        item["embedding"] = before["embedding"]  # base64, in which a pattern for names or numbers finds many
+    return clean_reply if clean_reply == original else clean_reply | {"redacted": True}
+
+
+def _embeddings(reply: Reply) -> list[dict[str, Any]]:
+    items = reply["json"].get("data") if isinstance(reply.get("json"), dict) else None
+    return [
+        item
+        for item in (items if isinstance(items, list) else ())
+        if isinstance(item, dict) and "embedding" in item
+    ]
 
 
 def _collect_pieces(value: Any, place: tuple[Any, ...], pieces: dict[Any, list[dict[str, Any]]]) -> None:

@@ -27,7 +27,7 @@ def anthropic_message(events: list[Body]) -> Body:
                 counted = {
                     key: count for key, count in (event.get("usage") or {}).items() if count is not None
                 }
-                message |= {**event["delta"], "usage": message["usage"] | counted}
+                message |= {**event["delta"], "usage": (message["usage"] or {}) | counted}
             case "error":
                 message["error"] = event["error"]
     for (index, key), texts in pieces.items():
@@ -51,9 +51,8 @@ def chat_completion(chunks: list[Body]) -> Body:
             finish_reasons[index] = choice.get("finish_reason") or finish_reasons.get(index)
             texts[index].append(delta.get("content") or delta.get("refusal") or choice.get("text") or "")
             for part in delta.get("tool_calls") or ():
-                call = calls[index].setdefault(
-                    part.get("index", part.get("id")), {"name": "", "arguments": []}
-                )
+                place = part.get("id") if part.get("index") is None else part["index"]
+                call = calls[index].setdefault(place, {"name": "", "arguments": []})
                 function = part.get("function") or {}
                 call["id"] = part.get("id") or call.get("id")
                 call["name"] = call["name"] or function.get("name") or ""

@@ -10,7 +10,7 @@ from pixie.llm import streams
 from pixie.llm.replies import Reply, json_or_text
 
 Body = dict[str, Any]
-_UNEXPECTED_SHAPE = (AttributeError, KeyError, TypeError, IndexError)
+_UNEXPECTED_SHAPE = (AttributeError, KeyError, TypeError, IndexError, ValueError)
 
 
 class Api(NamedTuple):
@@ -18,21 +18,31 @@ class Api(NamedTuple):
     operation: str
     path_end: str
     required: tuple[str, ...]
-    """Keys of a request, which tell it from one to some other service with the same path."""
+    """Keys of a request, which tell it from one to some other service with the same path.
+
+    `a|b` asks for either.
+    """
     answer_key: str
     """The key of a reply that holds its answer."""
     assemble: Callable[[list[Body]], Body] = streams.chat_completion
 
     def recognises(self, body: Body) -> bool:
-        return all(key in body for key in self.required)
+        return all(any(key in body for key in keys.split("|")) for keys in self.required)
 
 
+_ON_A_CLOUD = ("anthropic_version", "messages")  # Vertex AI and Bedrock have the model in the path
 _APIS = (
     Api("anthropic", "chat", "/messages", ("model", "messages"), "content", streams.anthropic_message),
     Api("anthropic", "count_tokens", "/messages/count_tokens", ("model", "messages"), "input_tokens"),
+    Api("anthropic", "count_tokens", "/count-tokens:rawPredict", _ON_A_CLOUD, "input_tokens"),
+    Api("anthropic", "chat", ":rawPredict", _ON_A_CLOUD, "content"),
+    Api("anthropic", "chat", ":streamRawPredict", _ON_A_CLOUD, "content", streams.anthropic_message),
+    Api("anthropic", "chat", "/invoke", _ON_A_CLOUD, "content"),
     Api("openai", "chat", "/chat/completions", ("messages",), "choices"),
     Api("openai", "completions", "/completions", ("model", "prompt"), "choices"),
-    Api("openai", "responses", "/responses", ("model",), "output", streams.response),
+    Api("openai", "responses", "/responses", ("model|prompt",), "output", streams.response),
+    Api("openai", "responses", "/responses/compact", ("model",), "output"),
+    Api("openai", "count_tokens", "/responses/input_tokens", ("model|input",), "input_tokens"),
     Api("openai", "embeddings", "/embeddings", ("model", "input"), "data"),
 )
 
@@ -73,7 +83,7 @@ def describe_reply(api: Api, reply: Reply) -> Body:
     except _UNEXPECTED_SHAPE:
         body = {}
     error = _error(api, reply, body, span)
-    return span | {"error": error[:500]} if error else span
+    return span | {"error": plain.cut(error, 500)} if error else span
 
 
 def _error(api: Api, reply: Reply, body: Body, span: Body) -> str | None:
@@ -143,6 +153,10 @@ def _messages(items: Any) -> list[Body]:
             messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
         elif "call_id" in item and "output" in item:
             messages.append(_tool_result(item["call_id"], item["output"]))
+        elif "role" not in item and (kind := item.get("type", "")).endswith("_call"):  # such as a web search
+            arguments = item.get("action") or {key: item[key] for key in ("queries", "code") if key in item}
+            call = _tool_call(item.get("call_id") or item.get("id"), kind.removesuffix("_call"), arguments)
+            messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
         elif "role" in item:
             messages += _role_messages(item)
     return messages
@@ -158,13 +172,15 @@ def _role_messages(item: Body) -> list[Body]:
             results.append(_tool_result(block["tool_use_id"], block.get("content")))
         elif kind.endswith("tool_use"):
             calls.append(_tool_call(block.get("id"), block["name"], block.get("input")))
-        elif not kind.endswith("thinking"):
+        elif not kind.endswith(("thinking", "_tool_result")):  # the latter, of a tool that the provider ran
             shown.append(block)
     for call in item.get("tool_calls") or ():
         function = call.get("function") or call["custom"]
         calls.append(
             _tool_call(call.get("id"), function["name"], function.get("arguments", function.get("input")))
         )
+    if function := item.get("function_call"):  # the older form of the same
+        calls.append(_tool_call(None, function["name"], function.get("arguments")))
     message = {"role": item["role"], "content": _text(shown)}
     message |= {"tool_calls": calls} if calls else {}
     message |= {"tool_call_id": item["tool_call_id"]} if "tool_call_id" in item else {}
