@@ -121,3 +121,19 @@ def test_what_would_be_green_and_should_be_red(project):
     assert result.statuses == ["mechanical_error", "failed"]
     assert "WrapRegistryMissError: name='order'; the entry has: profile" in result.stderr
     assert '{"name": "order", "calls": [{"args": {"order_id": 17}' in result.errors[0]["fix"]
+
+
+def test_an_app_cannot_close_or_detach_the_reports_stream(project):
+    project.app("""
+        import io, sys
+        sys.stderr.close()
+        io.TextIOWrapper(sys.stdout.detach()).close()
+        sys.stdout = io.TextIOWrapper(sys.stdout.detach(), write_through=True)
+
+        def run(_):
+            print("from the app")
+            return "wrong"
+    """)
+    project.dataset([{"input_data": "x", "expectation": "right"}])
+    result = project.pixie("test")
+    assert result.code == 1 and "1 failed" in result.stdout and "from the app" in result.stdout, result.text

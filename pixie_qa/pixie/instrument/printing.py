@@ -31,6 +31,12 @@ class Router:
     def isatty(self) -> bool:
         return running_scope() is None and self._original.isatty()
 
+    def detach(self) -> _BytesRouter:
+        return self.buffer
+
+    def close(self) -> None:
+        """The real stream is not the app's to close or detach: the report still goes there."""
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._original, name)
 
@@ -45,6 +51,9 @@ class _BytesRouter(io.RawIOBase):
     def write(self, data: Any) -> int:
         self._router.write(bytes(data).decode("utf-8", "replace"))
         return len(data)
+
+    def close(self) -> None:
+        """A text wrapper that the app drops closes its buffer, which other entries still use."""
 
     def fileno(self) -> int:
         return int(self._router.fileno())
