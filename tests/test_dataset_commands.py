@@ -404,3 +404,12 @@ def test_yaml_loses_no_key_and_keeps_a_hex_code_as_text(project):
     project.write("pixie_qa/datasets/keys.yaml", start + "{1: a, '1': b}")
     assert entries_of(project, "code.yaml")[0].input_data == "0x1F"
     assert "given twice" in dataset(project, "list", "keys").stderr
+
+
+def test_accept_does_not_overwrite_an_expectation_edited_since_the_run(project):
+    project.app(ECHO)
+    project.dataset(cases("a"))
+    project.test()
+    before = (path := project.dataset(cases("a", expectation="carefully worded"))).read_text()
+    result = dataset(project, "accept", "latest")
+    assert (result.code, "has been edited" in result.stdout, path.read_text()) == (1, True, before)

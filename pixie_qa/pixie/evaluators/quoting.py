@@ -7,7 +7,8 @@ from typing import Any
 from pixie import plain
 from pixie.instrument import redaction
 
-_LONGEST_SECRET = 4000
+LONGEST_SECRET = 4000
+"""How far past a cut to look, so that a secret that spans it is still seen whole."""
 
 
 def brief(value: Any, width: int = 80, *, key: object = None) -> str:
@@ -15,7 +16,7 @@ def brief(value: Any, width: int = 80, *, key: object = None) -> str:
     if isinstance(key, str) and key.lower() in redaction.SECRET_HEADERS:
         value = redaction.redact({key: value})[key]
     if isinstance(value, str):
-        value = value[: width + _LONGEST_SECRET]
+        value = value[: width + LONGEST_SECRET]
     try:
         if not isinstance(value, int | float) and redaction.may_hold_secret(plain.as_text(value)):
             value = redaction.redact(value)

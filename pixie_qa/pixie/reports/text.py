@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from pixie import plain
+from pixie.evaluators.quoting import LONGEST_SECRET
 from pixie.instrument import redaction
 from pixie.llm.usage import Usage
 from pixie.results.intervals import Estimate
@@ -34,8 +35,13 @@ def safe(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], clean)
 
 
+def redacted_start(text: str, characters: int) -> str:
+    """Redacted before the cut, which could leave half a secret."""
+    return redaction.redact_text(text[: characters + LONGEST_SECRET])[:characters]
+
+
 def one_line(text: object, width: int = 100) -> str:
-    line = " ".join(safe(str(text)[: 20 * width + 4000]).split())
+    line = " ".join(safe(str(text)[: 20 * width + LONGEST_SECRET]).split())
     return cut(line, width)
 
 
@@ -60,7 +66,9 @@ def cut(line: str, width: int) -> str:
 
 def shortened(text: str, lines: int = 12, characters: int = 1500) -> str:
     """Safe text, cut with a note of how much is left out."""
-    clean = safe(text[: characters + 4000])  # redacted before the cut, which could leave half a secret
+    clean = safe(
+        text[: characters + LONGEST_SECRET]
+    )  # redacted before the cut, which could leave half a secret
     kept = "\n".join(clean[:characters].split("\n")[:lines])
     return clean if kept == clean else f"{kept} … ({len(text):,} characters in all)"
 

@@ -62,6 +62,8 @@ def _accept_dataset(
             change.new, change.refusal = _output_to_expect(case)
             if not change.refusal and plain.same(change.old, change.new):
                 del changes[change.id]
+            elif not change.refusal and case.status is None:
+                change.refusal = "its expectation has been edited since that run, and the edit would be lost"
             elif not change.refusal:
                 values[position] = change.new
     if values and write:

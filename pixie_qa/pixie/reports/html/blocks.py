@@ -13,7 +13,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from pixie import plain
+from pixie import files, plain
+from pixie.errors import FileFormatError
 from pixie.instrument import redaction
 from pixie.reports import text
 from pixie.reports.html.cutting import fitted
@@ -108,8 +109,10 @@ def _stored_text(folder: str, name: str) -> str:
 
 
 def _parsed(lines: str) -> list[Any] | None:
-    with suppress(ValueError, RecursionError):
-        return [plain.loads(line) for line in lines.removeprefix("\ufeff").split("\n") if line.strip()]
+    with suppress(FileFormatError):
+        return [
+            files.parse_json(line, "") for line in lines.removeprefix("\ufeff").split("\n") if line.strip()
+        ]
     return None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pixie import plain
-from pixie.instrument import redaction
+from pixie.reports.text import redacted_start
 
 _LEAST_ROOM = 200  # so that names, roles and short values survive however little room is left
 
@@ -28,8 +28,7 @@ def _portion(room: int, items_left: int) -> int:
 
 def _cut(value: Any, room: int, *, keep_keys: bool = False) -> Any:
     if isinstance(value, str) and len(value) > room:
-        kept = redaction.redact_text(value[: room + 4000])[:room]  # the cut could leave half a secret
-        return f"{kept} … ({len(value):,} characters in all)"
+        return f"{redacted_start(value, room)} … ({len(value):,} characters in all)"
     if isinstance(value, list):
         items: list[Any] = []
         for item in value:

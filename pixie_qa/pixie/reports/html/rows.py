@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from pixie.instrument import redaction
 from pixie.llm.usage import Usage
 from pixie.reports import text
 from pixie.results.baseline import Outcome
@@ -19,7 +18,7 @@ def entry_row(entry: EntryResult, title: str) -> dict[str, Any]:
     row = {
         "dataset": entry.dataset_name,
         "id": entry.id,
-        "title": _shortened(title),
+        "title": title if len(title) <= _TITLE_WIDTH else text.redacted_start(title, _TITLE_WIDTH) + "…",
         "status": entry.status,
         "scores": _score_cells(entry),
         "ms": round(sum([trial.config.get("durationMs", 0) for trial in trials]), 2),
@@ -51,12 +50,6 @@ def outcome_row(outcome: Outcome, marks: dict[str, float]) -> dict[str, Any]:
 
 def _trials_text(passed: int, trials: int) -> str:
     return f"{passed} of {trials} trials passed" if trials > 1 else ""
-
-
-def _shortened(title: str) -> str:
-    if len(title) <= _TITLE_WIDTH:
-        return title
-    return redaction.redact_text(title[: _TITLE_WIDTH + 4000])[:_TITLE_WIDTH] + "…"
 
 
 def _score_cells(entry: EntryResult) -> list[list[Any]]:
