@@ -156,3 +156,35 @@ def test_a_message_that_is_cut_short_keeps_no_part_of_a_users_pattern(project):
     result = project.test(PIXIE_REDACT=r"[a-z]+\.[a-z]+@example\.org")
     assert result.code == 2 and "jane" not in result.text
     assert not [path for path in result.folder.rglob("*.json*") if "jane" in path.read_text("utf-8")]
+
+
+def test_timeouts_hold_while_the_app_has_frozen_time(project):
+    project.app("""
+        import sys, time
+        for real in (time.monotonic, time.perf_counter):  # as freezegun does it
+            for module in list(sys.modules.values()):
+                if getattr(module, "__dict__", {}).get(real.__name__) is real:
+                    setattr(module, real.__name__, lambda: 1.7e9)
+        def run(text):
+            time.sleep(600 if text == "hangs" else 0.2)
+            return "ok"
+    """)
+    project.dataset(cases("a", "hangs"))
+    assert project.test("--timeout", "3").statuses == ["passed", "app_error"]
+
+
+def test_a_setup_that_yields_and_a_loop_of_the_apps_own_are_faults_of_the_set_up(project):
+    project.app("""
+        import asyncio
+        loop = asyncio.new_event_loop()
+        async def run(text):
+            return await loop.create_future()
+        class Fixture:
+            def setup(self):
+                yield
+            def run(self, text):
+                return "ok"
+    """)
+    project.dataset(cases("a"))
+    project.dataset(cases("a"), file="second.json", runnable="app.py:Fixture")
+    assert [error["type"] for error in project.test().errors] == ["ConcurrencyError", "RunnableError"]

@@ -100,4 +100,6 @@ def _pixie_table(path: Path) -> dict[str, Any] | None:
         table = tomllib.loads(text).get("tool", {}).get("pixie")
     except tomllib.TOMLDecodeError as error:
         raise FileFormatError(f"{files.shown(path)}: {error}", "Correct the TOML there.") from None
+    except RecursionError:
+        raise files.nested_too_deep(files.shown(path)) from None
     return {key.replace("-", "_"): value for key, value in table.items()} if isinstance(table, dict) else None

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from functools import cache
-from time import perf_counter
 from types import ModuleType
 from typing import Any
 
 from pixie import plain
+from pixie.clock import perf_counter
 from pixie.errors import MechanicalError
 from pixie.instrument.scope import Scope, current, enclosing, running_scope, scope_for
 from pixie.llm import keys, prices, replies, wire

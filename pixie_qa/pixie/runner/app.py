@@ -53,7 +53,13 @@ class App:
 
     def call_hook(self, name: str) -> Any:
         hook = getattr(self.instance, name, None)
-        return hook() if hook else None
+        result = hook() if hook else None
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            raise RunnableError(
+                f"{self.reference}: {name}() yields, so its body would never run",
+                "Put what comes before the yield in setup(), and the rest in teardown().",
+            )
+        return result
 
     def argument(self, input_data: Any) -> Any:
         value = plain.copy(input_data)

@@ -10,6 +10,8 @@ from pixie.instrument.exceptions import message_of
 from pixie.results.models import Row, app_error_row, error_row
 from pixie.runner import tracebacks
 
+_OF_ANOTHER_LOOP = ("Event loop is closed", "bound to a different event loop", "attached to a different loop")
+
 
 def failure_row(error: BaseException, workspace: Path) -> Row:
     """The row for an exception out of `run()`."""
@@ -36,12 +38,19 @@ def _as_mechanical(error: BaseException, workspace: Path) -> MechanicalError | N
                 "Correct that line. It is test code, not the app's.",
                 detail=tracebacks.describe(error),
             )
-    return sqlite_failure(error)
+    return concurrency_failure(error)
 
 
-def sqlite_failure(error: BaseException) -> MechanicalError | None:
+def concurrency_failure(error: BaseException) -> MechanicalError | None:
     for cause in tracebacks.chain(error):
         message = message_of(cause)
+        if isinstance(cause, RuntimeError) and any(sign in message for sign in _OF_ANOTHER_LOOP):
+            return ConcurrencyError(
+                "an async client, lock or future was used outside the event loop that it belongs to",
+                "Make setup() and run() async and create it there, so that it has pixie's loop. "
+                "For FastAPI, see docs/processes.md#a-lifespan-and-a-worker.",
+                detail=tracebacks.describe(error),
+            )
         if type(cause).__module__ != "sqlite3":
             continue
         if "same thread" in message:
@@ -85,7 +94,7 @@ def phase_failure(phase: str, error: BaseException) -> MechanicalError:
         return error
     if isinstance(error, ImportError):
         return import_failure(error)
-    return sqlite_failure(error) or RunnableError(
+    return concurrency_failure(error) or RunnableError(
         f"{phase}() raised {tracebacks.headline(error)}",
         f"Correct {phase}() in the runnable.",
         detail=tracebacks.describe(error),

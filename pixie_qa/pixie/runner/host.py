@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
 from functools import partial
-from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from pixie.clock import monotonic
 from pixie.datasets.models import DatasetFile, Entry, EvaluatorSpec
 from pixie.errors import MechanicalError, RunnableError
 from pixie.instrument import redaction
@@ -148,6 +148,8 @@ class Host:
         """Run user code that belongs to no entry, on the home thread, in a scope of its own."""
         recording = self._phase_recordings.get("import" if name in ("import", "evaluators") else "setup")
         stage, scope = self.stage, self.open_scope(None, recording, name)
+        if name == "evaluators":
+            scope.role = "judge"
         limit = max(self.settings.timeout, MIN_PHASE_SECONDS)
         started = monotonic()
 

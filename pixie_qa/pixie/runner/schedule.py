@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
-from time import monotonic, perf_counter
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from pixie.clock import monotonic, perf_counter
 from pixie.errors import EvaluatorError, MechanicalError
 from pixie.instrument.scope import current, runtime
 from pixie.log import log

@@ -20,7 +20,7 @@ from pixie.project import Project
 from pixie.results.models import Row, error_row
 from pixie.runner import tracebacks
 from pixie.runner.app import is_async
-from pixie.runner.failures import sqlite_failure
+from pixie.runner.failures import concurrency_failure
 from pixie.runner.references import resolve
 from pixie.settings import Settings
 
@@ -192,7 +192,7 @@ def _as_mechanical(error: BaseException, doing: str) -> MechanicalError:
     if isinstance(error, MechanicalError):
         return error
     place = tracebacks.place(error)
-    return sqlite_failure(error) or EvaluatorError(
+    return concurrency_failure(error) or EvaluatorError(
         f"{doing} {tracebacks.headline(error)}",
         f"Correct the evaluator at {place}." if place else "Check the evaluator's arguments and the entry.",
         detail=tracebacks.describe(error),

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from time import perf_counter
 from typing import Any
 
+from pixie.clock import perf_counter
 from pixie.errors import EvaluatorError
 from pixie.evaluators.evaluable import Evaluable, Evaluation
 from pixie.instrument.scope import Scope, current

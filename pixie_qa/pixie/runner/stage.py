@@ -14,8 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context, copy_context
 from queue import Empty, SimpleQueue
-from time import monotonic
 from typing import Any, TypeVar
+
+from pixie.clock import monotonic
 
 T = TypeVar("T")
 Outcome = tuple[Any, BaseException | None]
@@ -89,6 +90,8 @@ class Stage:
 
     def _new_loop(self) -> None:
         self.loop = asyncio.new_event_loop()
+        if isinstance(self.loop, asyncio.BaseEventLoop):  # whose timers would stop with a frozen clock
+            self.loop.time = monotonic  # type: ignore[method-assign]
         # The default has a handful of threads, which would cap an app that uses asyncio.to_thread.
         self.loop.set_default_executor(ThreadPoolExecutor(10_000))
 

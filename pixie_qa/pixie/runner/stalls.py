@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from time import perf_counter
 
+from pixie.clock import perf_counter
 from pixie.instrument.scope import Scope
 from pixie.runner import stacks
 

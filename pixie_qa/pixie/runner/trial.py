@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from time import perf_counter
 from typing import TYPE_CHECKING, Any, Final, cast
 
 from pixie import plain
+from pixie.clock import perf_counter
 from pixie.datasets.models import Entry
 from pixie.errors import EvaluatorError, NothingCapturedError
 from pixie.evaluators.evaluable import Evaluable, NamedData, scored_output
