@@ -1,9 +1,12 @@
+import asyncio
 from collections import Counter
+from contextlib import suppress
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pixie.runner.cluster.backlog import ATTEMPTS, Backlog
+from pixie.runner.cluster.dispatch import cancel_all
 from pixie.runner.trial import Job
 
 
@@ -35,3 +38,19 @@ def test_jobs_are_read_only_as_they_are_dealt():
     jobs = (Job(None, index) for index in range(10**9))
     Backlog(jobs).deal({}, 5)
     assert next(jobs).index == 6
+
+
+def test_a_task_that_swallows_its_cancellation_does_not_hold_up_the_end():
+    async def stubborn():
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    async def end():
+        task = asyncio.create_task(stubborn())
+        await asyncio.sleep(0)
+        async with asyncio.timeout(60):
+            await cancel_all({task})
+        return task.cancelled()
+
+    assert asyncio.run(end())

@@ -86,10 +86,7 @@ class Dispatch:
             self._stage.on_poll()
             if self._ending:
                 self._announce_change()
-        tasks = [watching, *self._serving.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+        await cancel_all({watching, *self._serving.values()})
         if self._failure is not None:
             raise self._failure
         return _merged(self._outcomes)
@@ -282,6 +279,14 @@ class Dispatch:
                 None,
             )
             self._finished(trial.result(self._assignment.index, [row]), {})
+
+
+async def cancel_all(tasks: set[asyncio.Task[None]]) -> None:
+    """Again until they end: on Python 3.11, `wait_for` swallows a cancellation that comes with its result."""
+    while tasks:
+        for task in tasks:
+            task.cancel()
+        _, tasks = await asyncio.wait(tasks, timeout=_ROLL_CALL_SECONDS)
 
 
 def _portable(job: Job) -> Job:

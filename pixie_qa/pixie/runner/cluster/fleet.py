@@ -66,7 +66,8 @@ class Link:
 
     async def drop(self) -> None:
         with suppress(Exception):
-            await asyncio.wait_for(self._future.cancel(), _CONNECT_SECONDS)
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await self._future.cancel()
 
 
 class Fleet:
@@ -99,7 +100,8 @@ class Fleet:
         try:
             if self._client.status != "running":
                 raise OSError
-            listed = await asyncio.wait_for(self._client.nthreads(), _CALL_SECONDS / 4)
+            async with asyncio.timeout(_CALL_SECONDS / 4):
+                listed = await self._client.nthreads()
         except OSError:
             raise ClusterError(
                 f"lost the Dask scheduler at {self.address}",

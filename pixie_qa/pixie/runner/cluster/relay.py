@@ -156,7 +156,8 @@ class Relay:
         if not child.frames and child.exit_code is None:
             child.news.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(child.news.wait(), _POLL_SECONDS)
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await child.news.wait()
         frames, child.frames = child.frames, []
         return frames, child.exit_code, monotonic() - child.heard_at
 
