@@ -4,7 +4,7 @@ import random
 import time
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from pixie import UNSET, plain
@@ -80,6 +80,7 @@ def holds_in_order(longer, shorter):
 @pytest.mark.parametrize(("kind", "text"), LAYOUTS, ids=[f"{kind}{n}" for n, (kind, _) in enumerate(LAYOUTS)])
 @seeded(6)
 @given(task=values, expectation=values)
+@example(task="half \udc00", expectation="\ud800")
 def test_an_edit_changes_only_what_it_should(project, kind, text, windows, task, expectation):
     original = text.replace("\n", "\r\n").encode("utf-8-sig") if windows else text.encode()
     path = file = project.write(f"pixie_qa/datasets/main.{kind}", original)

@@ -13,7 +13,7 @@ from pixie import plain
 from pixie.datasets.json_edits import Edit
 
 # What JSON leaves as it is, but YAML refuses or takes for a line break.
-_NOT_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_NOT_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 @dataclass
