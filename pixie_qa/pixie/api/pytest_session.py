@@ -10,7 +10,6 @@ import tempfile
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 import pytest
@@ -20,6 +19,7 @@ from pixie import files
 from pixie.api.hosting import HostedRun
 from pixie.api.isolation import environment_restored
 from pixie.api.pytest_items import DatasetNode, EntryItem, Verdict, error_text, errors_text, verdict_of
+from pixie.clock import monotonic
 from pixie.datasets.discovery import Found, find_datasets
 from pixie.datasets.documents import DOCUMENT_SUFFIXES
 from pixie.errors import MechanicalError

@@ -8,7 +8,8 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from time import monotonic
+
+from pixie.clock import monotonic
 
 WINDOW_SECONDS = 60.0
 _POLL_SECONDS = 0.25

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from pixie.clock import perf_counter
 from pixie.instrument import langchain, streams
 from pixie.instrument.exceptions import to_raises
 from pixie.instrument.rehearsal import rehearse

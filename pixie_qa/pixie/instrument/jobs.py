@@ -8,10 +8,10 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from time import monotonic
 from typing import Any
 from weakref import WeakSet
 
+from pixie.clock import monotonic
 from pixie.instrument.scope import Scope
 
 GRACE = 3.0

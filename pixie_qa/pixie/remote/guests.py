@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from pixie.clock import monotonic
 from pixie.errors import listing
 from pixie.instrument.jobs import GRACE
 from pixie.instrument.scope import Scope, runtime
@@ -80,8 +81,8 @@ class Guests:
         return [child for child in self.children if child.is_python and child.is_running()]
 
     def _is_worth_waiting(self) -> bool:
-        self._deadline = self._deadline or time.monotonic() + GRACE
-        return bool(self.requests or self._lingering()) and time.monotonic() < self._deadline
+        self._deadline = self._deadline or monotonic() + GRACE
+        return bool(self.requests or self._lingering()) and monotonic() < self._deadline
 
     def _end(self) -> None:
         try:

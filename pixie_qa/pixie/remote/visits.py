@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar
@@ -12,6 +11,7 @@ from functools import cache, wraps
 from typing import Any
 
 from pixie import hooks
+from pixie.clock import monotonic
 from pixie.errors import MechanicalError, listing
 from pixie.instrument import origin
 from pixie.instrument.jobs import GRACE
@@ -78,8 +78,8 @@ class _Joined(Visit):
         _note_threads()
 
     def is_worth_waiting(self) -> bool:
-        self._deadline = self._deadline or time.monotonic() + GRACE
-        return time.monotonic() < self._deadline and bool(self._left_running())
+        self._deadline = self._deadline or monotonic() + GRACE
+        return monotonic() < self._deadline and bool(self._left_running())
 
     def leave(self) -> None:
         if not self._may_outlive and (names := self._left_running()):

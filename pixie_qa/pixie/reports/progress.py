@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING
 
 from pixie import files
+from pixie.clock import monotonic
 from pixie.reports import details, text
 from pixie.reports.console import COLOURS, Console
 from pixie.reports.figures import VERDICT_LABELS

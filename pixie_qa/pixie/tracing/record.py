@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pixie.clock import monotonic
 from pixie.instrument.scope import Scope, current, enclosing, running_scope, runtime
 
 if TYPE_CHECKING:
@@ -116,12 +117,10 @@ class record:
         return Trace(Path(self._folder, name), self._input_data, events, error=_failure(error))
 
     def _write_later(self, scope: Scope, error: BaseException | None) -> None:
-        deadline = time.monotonic() + _LONGEST_WAIT
+        deadline = monotonic() + _LONGEST_WAIT
         with _never_raising():
             while (
-                scope.has_jobs_to_wait_for()
-                and threading.main_thread().is_alive()
-                and time.monotonic() < deadline
+                scope.has_jobs_to_wait_for() and threading.main_thread().is_alive() and monotonic() < deadline
             ):
                 time.sleep(0.02)
             self._write(self._trace(scope, error))
@@ -187,7 +186,7 @@ def _prepare() -> None:
 
 
 def _failure(error: BaseException | None) -> dict[str, str] | None:
-    from pixie.instrument.snapshot import message_of
+    from pixie.instrument.exceptions import message_of
 
     if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
         return None

@@ -15,10 +15,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
-from time import monotonic
 from typing import IO, TYPE_CHECKING, Any
 
 from pixie import plain
+from pixie.clock import monotonic
 from pixie.errors import MechanicalError
 from pixie.instrument import redaction
 from pixie.log import log
