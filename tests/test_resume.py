@@ -107,6 +107,13 @@ def test_resume_refuses_changed_source_unless_forced(project, file):
     assert project.test("--resume", "latest", "--force").code == 0
 
 
+def test_resume_keeps_the_llm_mode_that_a_variable_gave(project):
+    project.app(APP)
+    project.dataset(cases("crash"))
+    project.test(CRASH="crash", PIXIE_LLM="replay")
+    assert "LLM replay" in project.test("--resume", "latest").stderr
+
+
 def test_last_failed_runs_what_has_not_passed_since(project):
     project.app(APP)
     project.dataset(cases("a", "b", "c"))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from time import perf_counter
 from typing import Any, Self
 
 from pydantic import ValidationError
 
 from pixie import hooks, plain
 from pixie.api.explaining import with_fix
+from pixie.clock import perf_counter
 from pixie.datasets.models import Entry
 from pixie.datasets.problems import describe
 from pixie.errors import MechanicalError, UsageError, WrapRegistryMissError, listing

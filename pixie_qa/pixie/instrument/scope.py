@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from contextvars import ContextVar
-from time import perf_counter
+
+from pixie.clock import perf_counter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pixie.errors import UsageError
+from pixie.instrument.snapshot import snapshot
 from pixie.project import Project, load_project
 from pixie.results.models import Row
 from pixie.runner.plan import Plan, Selection, make_plan
@@ -54,7 +55,7 @@ def prepare(request: Request, stage: Stage, observer: Observer) -> Run:
         run = _prepare_rescore(request, project, stage, observer, baseline)
     else:
         plan = make_plan(project, request.paths, _selection(request, project))
-        run = Run(plan, stage, observer, request.command, baseline=baseline, asked=_asked(request))
+        run = Run(plan, stage, observer, request.command, baseline=baseline, asked=_asked(request, project))
     run.stop_at_failure = request.stop_at_failure
     if request.prune:
         run.after_datasets = partial(_prune, run.plan)
@@ -73,7 +74,12 @@ def _given(flags: Mapping[str, Any]) -> Row:
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def _asked(request: Request) -> Row:
+def _asked(request: Request, project: Project) -> Row:
+    # These decide what a result means, so they hold on resuming even if a variable gave them.
+    lasting = ("llm", "llm_ignore", "hermetic", "min_score", "min_pass_rate", "allow_pending")
+    flags = {name: value for name, value in project.overrides.items() if name in lasting} | _given(
+        request.flags
+    )
     selection = request.selection
     return {
         "keyword": selection.keyword,
@@ -81,7 +87,7 @@ def _asked(request: Request) -> Row:
         "limit": selection.limit,
         "only": None if selection.only is None else sorted(map(list, selection.only)),
         "lastFailed": request.last_failed,
-        "flags": {name: value for name, value in _given(request.flags).items() if name != "redact"},
+        "flags": snapshot({name: value for name, value in flags.items() if name != "redact"}).value,
     }
 
 
@@ -122,7 +128,15 @@ def _prepare_resume(
     paths = [project.root / path for path in earlier.meta["paths"]]
     plan = make_plan(project, paths, _selection(same, project, earlier.folder.name))
     baseline = baseline or saved_baseline(earlier)
-    return Run(plan, stage, observer, request.command, baseline=baseline, resumed=earlier, asked=_asked(same))
+    return Run(
+        plan,
+        stage,
+        observer,
+        request.command,
+        baseline=baseline,
+        resumed=earlier,
+        asked=_asked(same, project),
+    )
 
 
 def _prepare_rescore(
