@@ -255,6 +255,7 @@ def test_users_text_stays_text(visit, project):
     assert titles(page) == [f"{text}!" for text in shown] + shown
     for at, text in enumerate(shown):
         page.locator(".problem a").nth(at).click()
+        expect(page.locator("#detail")).to_be_visible()  # or Escape could come before it opens
         expect(page.locator("#detail .message")).to_have_count(1)
         page.keyboard.press("Escape")
         page.locator("#entries a").nth(len(shown) + at).click()
