@@ -25,7 +25,8 @@ class Tool(NamedTuple):
 
 TOOLS = {
     "pixie": Tool(str(HERE.parent), ["pixie", "test"]),
-    "pixie-qa": Tool("pixie-qa==0.8.6", ["pixie", "test", "--no-open"]),
+    # Its `pixie test` also starts a web server and waits for it. This is the same run without that.
+    "pixie-qa": Tool("pixie-qa==0.8.6", ["python", "-m", "pixie.cli.test_command", "--no-open"]),
     "pydantic-evals": Tool("pydantic-evals", ["python", str(HERE / "jobs/pydantic_evals_job.py")]),
     "Inspect": Tool("inspect-ai", ["python", str(HERE / "jobs/inspect_job.py")], 1000),
     "DeepEval": Tool("deepeval", ["python", str(HERE / "jobs/deepeval_job.py")], 100),

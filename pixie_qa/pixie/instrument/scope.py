@@ -61,7 +61,7 @@ class Scope:
 
     def add(self, event: Event) -> None:
         """Put an event in the trace, when it starts. Whoever changes it afterwards calls `settle`."""
-        event["at_ms"] = round((perf_counter() - self.started) * 1000, 2)
+        event["at_ms"] = int((perf_counter() - self.started) * 100_000) / 100  # quicker than round()
         self.events.append(event)
 
     def settle(self, event: Event) -> None:

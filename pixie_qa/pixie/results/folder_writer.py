@@ -9,10 +9,12 @@ import os
 import sys
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
+# One name for all of a process's drafts, which the file system finds quicker than a new one each time.
+_DRAFT = ".draft-of-writer" if __name__ == "__main__" else ".draft"
 
 
 def write_folder(parent: str, name: str, contents: dict[str, bytes]) -> None:
-    final, draft = f"{parent}/{name}", f"{parent}/.{name}.tmp"
+    draft = f"{parent}/{_DRAFT}"
     try:
         os.mkdir(draft)
     except FileExistsError:  # left by a run that was killed
@@ -25,7 +27,7 @@ def write_folder(parent: str, name: str, contents: dict[str, bytes]) -> None:
                 data = data[os.write(descriptor, data) :]
         finally:
             os.close(descriptor)
-    os.rename(draft, final)
+    os.rename(draft, f"{parent}/{name}")
 
 
 def frame(job: tuple[str, str, dict[str, bytes]] | None) -> bytes:

@@ -38,6 +38,7 @@ class RunWriter:
         self.meta = meta
         self._lock = run_lock.acquire(folder)
         self._process: subprocess.Popen[bytes] | None = None
+        self._pipe_poll: Any = None
         self._written = 0
         self._lap_started = monotonic()
 
@@ -98,12 +99,7 @@ class RunWriter:
             raise files.cannot_write(self.folder, reason or "the process that writes results was killed")
 
     def _process_has_room(self) -> bool:
-        assert self._process is not None and self._process.stdin is not None
-        if sys.platform == "win32":  # which cannot poll a pipe
-            return True
-        poller = select.poll()
-        poller.register(self._process.stdin, select.POLLOUT)
-        return bool(poller.poll(0))
+        return self._pipe_poll is None or bool(self._pipe_poll.poll(0))
 
     def _send(self, job: Any) -> None:
         assert self._process is not None and self._process.stdin is not None
@@ -124,8 +120,9 @@ class RunWriter:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
                     start_new_session=True,
-                    creationflags=getattr(
-                        subprocess, "CREATE_NEW_PROCESS_GROUP", 0
-                    ),  # Windows has no sessions
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # for Windows
                     pass_fds=() if os.name == "nt" else (self._lock,),
                 )
+            if sys.platform != "win32" and self._process.stdin:  # Windows cannot poll a pipe
+                self._pipe_poll = select.poll()
+                self._pipe_poll.register(self._process.stdin, select.POLLOUT)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import marshal
 import os
 import re
 import threading
@@ -31,7 +32,7 @@ def _digest(data: bytes) -> str:
 
 
 def _hash(*values: Any) -> str:
-    return _digest(repr(values).encode())  # of plain JSON, repr is as exact as dumps, and quicker
+    return _digest(marshal.dumps(values, 2))  # a frozen format, in which equal data is equal bytes
 
 
 class EntryHashes:
@@ -45,9 +46,10 @@ class EntryHashes:
         """Keys of config.json: what the app was given, and what its output was held to."""
         is_shared = entry.evaluators is self._header.evaluators
         evaluators = self._shared_evaluators if is_shared else self._evaluators(entry.evaluators)
+        expectation = () if entry.expectation is plain.UNSET else entry.expectation
         return {
             "inputHash": _hash(self._shared_inputs, entry.input_data, entry.eval_input, entry.stub),
-            "scoringHash": _hash(self._header.runnable, evaluators, entry.expectation, entry.eval_metadata),
+            "scoringHash": _hash(self._header.runnable, evaluators, expectation, entry.eval_metadata),
         }
 
     def _evaluators(self, specs: Any) -> str:

@@ -53,6 +53,7 @@ class Trial:
         self.duration = 0.0
         self.events: list[Row] = []
         self.outputs: list[NamedData] = []
+        self._inputs: list[NamedData] = []
 
     def end_run(self, returned: Any = None, failure: Row | None = None) -> list[Row]:
         """Close the app's part. Returns the errors that leave nothing to score, if there are any."""
@@ -138,9 +139,9 @@ class Trial:
         return found
 
     def evaluable(self) -> Evaluable:
-        entry = self.job.entry
+        entry, self._inputs = self.job.entry, self.inputs()
         return Evaluable(
-            eval_input=self.inputs(),
+            eval_input=self._inputs,
             eval_output=self.outputs,
             expectation=entry.expectation,
             eval_metadata=entry.eval_metadata or {},
@@ -172,7 +173,9 @@ class Trial:
             read = scope.inputs.read
             if unread := [item["name"] for item in job.entry.eval_input if item["name"] not in read]:
                 config["unreadInputs"] = unread
-        evidence = Evidence(_rows(self.inputs()), _rows(self.outputs), events, "".join(scope.printed))
+        evidence = Evidence(
+            _rows(self._inputs or self.inputs()), _rows(self.outputs), events, "".join(scope.printed)
+        )
         return TrialResult(dataset, job.index, config, rows, evidence)
 
 
