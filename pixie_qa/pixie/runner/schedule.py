@@ -32,6 +32,7 @@ STRANDED_SECONDS = 5.0
 """The time limit once a queue worker has been refused an input: entries may be waiting on a dead worker."""
 BROKEN_SECONDS = 2.0
 """How long an entry may go on after a mechanical error."""
+_NARROW, _WORTH_OVERLAPPING_SECONDS = 4, 0.01
 
 
 class Schedule:
@@ -160,7 +161,9 @@ class Schedule:
             rows = trial.end_run(returned, failure)
             runtime.sole = None
         task = self._running.pop(trial)
-        if not rows and panel.is_instant:
+        # In a wide run many entries end together. Their successors should not wait while those are stored.
+        others_wait = len(self._running) > _NARROW and trial.duration > _WORTH_OVERLAPPING_SECONDS
+        if not rows and panel.is_instant and not others_wait:
             evaluable = trial.evaluable()
             rows = [scorer.score_now(evaluable) for scorer in trial.scorers]
         elif not rows:
