@@ -45,6 +45,7 @@ class Timing(NamedTuple):
 
 def timed(command, folder, **env):
     """Run a command to its end. It must succeed."""
+    os.sync()  # so that it does not pay for the writes of the one before
     done = subprocess.run(
         [sys.executable, "-S", "-c", _TIMER, *map(str, command)],
         cwd=folder,

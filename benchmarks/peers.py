@@ -82,7 +82,6 @@ def main():
                 for name, taken in timings.items():
                     folder = prepare(name, Path(scratch, f"{name}-{count}-{round_number}"), count)
                     program, *arguments = TOOLS[name].command
-                    os.sync()  # so that no tool pays for the writes of the one before
                     taken.append(timed([programs[name] / program, *arguments], folder))
                     check_saved(name, folder, count)
             medians = {name: median(taken) for name, taken in timings.items()}

@@ -14,8 +14,7 @@ _NOT_INHERITED = ("PIXIE_", "ANTHROPIC_", "OPENAI_", "FORCE_COLOR", "PYTEST_")
 
 def environment(**extra):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
-    # A test may rewrite a file within a second, which the bytecode cache would not notice.
-    return inherited | {"PYTHONDONTWRITEBYTECODE": "1"} | {name: str(value) for name, value in extra.items()}
+    return inherited | {name: str(value) for name, value in extra.items()}
 
 
 def read_jsonl(path):
@@ -76,6 +75,10 @@ class Project:
     def write(self, name, content):
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
+        for compiled in path.parent.glob(
+            f"__pycache__/{path.stem}.*.pyc"
+        ):  # it misses a change within a second
+            compiled.unlink()
         path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
         return path
 
