@@ -179,7 +179,8 @@ def test_without_the_flag_next_to_nothing_is_loaded(project):
         import sys
         def test_plain():
             assert "pydantic" not in sys.modules
-            assert len([name for name in sys.modules if name.startswith("pixie")]) <= 6
+            loaded = {name.rpartition(".")[2] for name in sys.modules if name.startswith("pixie")}
+            assert loaded == {"pixie", "clock", "instrument", "scope", "wrap", "api", "pytest_plugin"}
         """,
     )
     project.write("pixie_qa/results/20270102-101500-3fa9c1/meta.json", "{}")

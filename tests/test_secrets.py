@@ -105,7 +105,8 @@ def test_the_environment_is_followed_as_it_changes(monkeypatch):
 
 
 def test_a_secret_that_a_message_cut_short():
-    assert redact_text(plain.brief("it is hunter2-hunter2", 20)) == '"it is [redacted]…'
+    assert plain.brief("it is hunter2-hunter2", 20) == '"it is [redacted]"'
+    assert redact_text('"it is hunter2-hunte…') == '"it is [redacted]…'
 
 
 def test_learned_secrets_are_bounded():
