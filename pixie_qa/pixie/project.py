@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pixie import files, plain, settings
+from pixie import files, settings
 from pixie.env_file import read_env_file
 from pixie.errors import FileFormatError
 from pixie.instrument import redaction
@@ -67,7 +67,6 @@ def load_project(start: Path | None = None, **flags: Any) -> Project:
         settings.from_environment() | settings.checked(flags, "--{flag}"),
     )
     redaction.configure(project.settings().redact)
-    plain.redact_before_cutting = redaction.redact_text
     return project
 
 

@@ -275,3 +275,6 @@ def fits(redacted: Any, value: Any) -> bool:
             return False
         at += len(part)
     return value.startswith(first) and value[at:].endswith(last)
+
+
+plain.redact_before_cutting = redact_text
