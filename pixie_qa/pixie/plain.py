@@ -26,7 +26,7 @@ class Unset(enum.Enum):
 
 UNSET: Final = Unset.UNSET
 redact_before_cutting: Callable[[str], str] | None = None
-"""Supplied when a project is loaded, since redaction is built on this module."""
+"""Supplied by the redaction module, which is built on this one."""
 
 
 def _finite(text: str) -> float:
