@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from hashlib import sha256
-
 from pixie import plain
+from pixie.datasets.hashing import hash_of
 
 
 def default_id(row: plain.JsonObject) -> str:
     """Return the id of an entry that gives none, which is a hash of its `input_data` and `eval_input`."""
     given = row.get("input_data")
     if turns := row.get("turns"):
-        given = [[turn.get(key) for key in ("input_data", "simulate", "eval_input")] for turn in turns]
-    inputs = plain.dumps_sorted((given, row.get("eval_input") or []))
-    return sha256(inputs.encode()).hexdigest()[:12]
+        given = [(turn.get("input_data"), turn.get("simulate"), turn.get("eval_input")) for turn in turns]
+    return hash_of((given, row.get("eval_input") or []))[:12]
 
 
 class IdAssigner:

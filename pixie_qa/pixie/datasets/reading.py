@@ -194,7 +194,7 @@ def _check_values(row: Json) -> bool:
     """
     with suppress(ValueError):
         text = to_json(row)  # Searching the text is several times quicker than walking the row.
-        is_shallow = text.count(b"[") + text.count(b"{") < _MAX_ROW_DEPTH
+        is_shallow = len(text) < 10_000 and text.count(b"[") + text.count(b"{") < _MAX_ROW_DEPTH
         if not _needs_a_look(text) and (is_shallow or not plain.too_deep(row, _MAX_ROW_DEPTH)):
             return False
     if plain.too_deep(row, _MAX_ROW_DEPTH):

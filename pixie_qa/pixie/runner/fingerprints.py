@@ -6,6 +6,7 @@ import marshal
 from operator import itemgetter
 
 from pixie import files, media, plain
+from pixie.datasets.hashing import hash_of
 from pixie.model.dataset import Case, DatasetFile, Entry, EntryTurn, EvalInput, EvaluatorSpec
 from pixie.model.results import TrialInfo
 
@@ -16,6 +17,7 @@ class EntryHashes:
         self._min_score = min_score
         self._shared_inputs = _hash(*_injected(header))
         self._shared_evaluators = self._of_evaluators(header.evaluators)
+        self._no_evaluators = self._of_evaluators(())
 
     def of_inputs(self, entry: Entry) -> str:
         """Hash what the app is given."""
@@ -41,8 +43,10 @@ class EntryHashes:
         )
 
     def _held_to(self, case: Case) -> tuple[object, ...]:
-        is_shared = case.evaluators is self._header.evaluators
-        evaluators = self._shared_evaluators if is_shared else self._of_evaluators(case.evaluators)
+        if (specs := case.evaluators) is self._header.evaluators:
+            evaluators = self._shared_evaluators
+        else:
+            evaluators = self._of_evaluators(specs) if specs else self._no_evaluators
         return evaluators, () if case.expectation is plain.UNSET else (case.expectation,), case.eval_metadata
 
     def _of_evaluators(self, specs: tuple[EvaluatorSpec, ...]) -> str:
@@ -55,7 +59,7 @@ def _hash(*values: object) -> str:
     """The order of an object's keys does not count."""
     if media.NamedFile.any_exist:
         values = media.map_strings(values, _identity)
-    return files.digest(plain.dumps_sorted(values).encode())
+    return hash_of(values)[:16]
 
 
 def _identity(text: str) -> plain.Json:
@@ -75,7 +79,7 @@ def _injected(holder: DatasetFile | Entry) -> tuple[object, object]:
 
 
 def _by_name(items: EvalInput) -> EvalInput:
-    return sorted(items, key=itemgetter("name"))
+    return sorted(items, key=itemgetter("name")) if len(items) > 1 else items
 
 
 def _said_in(turn: EntryTurn) -> object:

@@ -281,13 +281,16 @@ def _plan_dataset(
         adds_inputs=options.adds_inputs,
         entries=entries,
     )
-    previous = None
+    previous = previous_of_turn = None
     for entry in entries():
         planned.count += 1
-        if entry.evaluators is not previous:  # hashing them is slow, and most entries share the dataset's
+        # Hashing evaluators is slow, and most entries and turns share the dataset's.
+        if entry.evaluators is not previous:
             planned.specs.update(dict.fromkeys(previous := entry.evaluators))
         for turn in entry.turns:
-            planned.add_turn(turn)
+            if turn.evaluators is not previous_of_turn or turn.simulate:
+                planned.add_turn(turn)
+                previous_of_turn = turn.evaluators
     if not planned.count and not selection.is_partial:
         raise UsageError(
             f"nothing to run: {files.shown(dataset.path)} has no entries", "Add one, or delete it."
