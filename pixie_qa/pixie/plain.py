@@ -13,6 +13,7 @@ Json = Any
 JsonObject = dict[str, Json]
 MAX_DEPTH = 100
 _LONGEST_SECRET = 4000
+_CONTAINERS, _OWN_KEYS = frozenset((dict, list)), frozenset((str, int, float))
 
 
 class Unset(enum.Enum):
@@ -51,17 +52,21 @@ def to_bytes(text: str) -> bytes:
 
 def copy(value: Json) -> Json:
     kind = type(value)
-    if kind is dict:
-        return {key: item if type(item) is str else copy(item) for key, item in value.items()}
-    if kind is list:
-        return [item if type(item) is str else copy(item) for item in value]
-    return value
+    if kind is not dict and kind is not list:
+        return value
+    twin = value.copy()
+    for place, item in value.items() if kind is dict else enumerate(value):
+        if type(item) in _CONTAINERS:
+            twin[place] = copy(item)
+    return twin
 
 
 def frozen(value: Json) -> Hashable:
     """Return a hashable key that is equal for equal JSON: 1 equals 1.0, but `true` is not 1."""
+    if type(value) in _OWN_KEYS:
+        return value  # type: ignore[no-any-return]
     if isinstance(value, dict):
-        return frozenset((key, frozen(item)) for key, item in value.items())
+        return frozenset(zip(value, map(frozen, value.values()), strict=True))
     if isinstance(value, list):
         return tuple(map(frozen, value))
     return (bool, value) if isinstance(value, bool) else value

@@ -23,7 +23,6 @@ T = TypeVar("T")
 Format = Literal["results", "trace", "recording", "baseline"]
 VERSIONS: dict[Format, int] = {"results": 2, "trace": 2, "recording": 2, "baseline": 1}
 """The version of each format that this release writes. It reads these and all earlier ones."""
-_NO_DEFAULT, _EMPTY = object(), object()
 
 
 class DecodeError(ValueError):
@@ -62,23 +61,8 @@ def keys(*, camel_case: bool = False, **renamed: str) -> dict[str, Any]:
     return {"alias_generator": key_of, "extra": "allow"}
 
 
-_Field = tuple[str, str, object, bool]
-"""A field's name, its key, the value that is not written (_EMPTY for a text, a list or an object), and whether it
-holds only plain JSON. Encoding unpacks a plain tuple twice as quickly as a named one."""
-
-
 def encode(model: object) -> JsonObject:
-    kind: type = type(model)
-    fields, values = _fields_of(kind), vars(model)
-    encoded = {
-        key: value if is_plain else _encoded(value)
-        for name, key, left_out, is_plain in fields
-        if (value := values[name]) is not left_out and (value or left_out is not _EMPTY)
-    }
-    if len(values) > len(fields):
-        names = {name for name, *_ in fields}
-        encoded |= {key: value for key, value in values.items() if key not in names}
-    return encoded
+    return _encoders[type(model)](model)
 
 
 def decode(kind: type[T], stored: Json) -> T:
@@ -100,18 +84,35 @@ def key_path(location: Sequence[str | int]) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
 
 
-@cache
-def _fields_of(kind: type) -> list[_Field]:
-    """A subclass's own fields come before inherited ones, so that a line starts with what matters most."""
-    key_of: Callable[[str], str] = getattr(kind, "__pydantic_config__", {}).get("alias_generator", str)
-    hints = typing.get_type_hints(kind)
-    found: list[_Field] = []
-    for field in sorted(dataclasses.fields(kind), key=lambda field: field.name not in kind.__annotations__):
-        is_sized = field.default_factory is not dataclasses.MISSING or field.default == ""
-        left_out = _EMPTY if is_sized else field.default
-        left_out = _NO_DEFAULT if field.metadata.get("always") else left_out
-        found.append((field.name, key_of(field.name), left_out, _is_plain(hints[field.name])))
-    return found
+class _Encoders(dict[type, Callable[[Any], JsonObject]]):
+    """Each class's encoder is compiled on first use, since a loop over the fields takes four times as long."""
+
+    def __missing__(self, kind: type) -> Callable[[Any], JsonObject]:
+        key_of: Callable[[str], str] = getattr(kind, "__pydantic_config__", {}).get("alias_generator", str)
+        hints, fields = typing.get_type_hints(kind), dataclasses.fields(kind)
+        names: dict[str, Any] = {"encoded": _encoded, "known": hints}
+        lines = ["def encode(model):", "stored = {}"]
+        # A subclass's own fields come before inherited ones, so that a line starts with what matters most.
+        for field in sorted(fields, key=lambda field: field.name not in kind.__annotations__):
+            value, names[f"default_{field.name}"] = f"model.{field.name}", field.default
+            written = value if _is_plain(hints[field.name]) else f"encoded({value})"
+            lines.append(f"if {_is_written(field, value)}: stored[{key_of(field.name)!r}] = {written}")
+        unknown = "{key: value for key, value in model.__dict__.items() if key not in known}"
+        lines += [f"if len(model.__dict__) > {len(fields)}: stored |= {unknown}", "return stored"]
+        exec("\n ".join(lines), names)
+        return self.setdefault(kind, names["encode"])
+
+
+_encoders = _Encoders()
+
+
+def _is_written(field: dataclasses.Field[Any], value: str) -> str:
+    """Return the source of the test that a field is not at its default."""
+    if field.metadata.get("always"):
+        return "True"
+    if field.default_factory is not dataclasses.MISSING or field.default == "" or field.default is False:
+        return value
+    return f"{value} is not {'None' if field.default is None else f'default_{field.name}'}"
 
 
 def _is_plain(hint: Any) -> bool:
@@ -120,6 +121,8 @@ def _is_plain(hint: Any) -> bool:
 
 
 def _encoded(value: Any) -> Json:
+    if type(value) in _encoders:
+        return encode(value)
     if isinstance(value, list):
         return list(map(_encoded, value))
     if isinstance(value, dict):

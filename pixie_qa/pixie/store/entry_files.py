@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from pydantic_core import to_json
+import orjson
 
 from pixie import files, media, plain, redaction
 from pixie.errors import EvaluatorError, FileFormatError, MechanicalError
@@ -47,9 +47,8 @@ def to_files(trial: TrialResult, kept: run_files.RunFiles) -> dict[str, bytes]:
     }
     if evidence.events:
         lines[TRACE] = list(map(EventLines().line, evidence.events))
-    has_named_files = (
-        media.NamedFile.any_exist
-    )  # Then they are moved out first, so that none is written as JSON.
+    # A dataset's files are moved out first, so that none is written as JSON.
+    has_named_files = media.NamedFile.any_exist
     lines = kept.packed(lines) if has_named_files else lines
     contents = _without_redacting(lines, None if has_named_files else kept) or {
         name: to_jsonl(lines[name], *_CAPTURED.get(name, ())) for name in lines
@@ -68,13 +67,13 @@ def named_values(items: list[NamedData]) -> list[JsonObject]:
 def _without_redacting(
     lines: dict[str, list[JsonObject]], kept: run_files.RunFiles | None
 ) -> dict[str, bytes] | None:
-    """This is three times as quick as `to_jsonl`. It returns None if there may be a secret or a lone surrogate.
+    """This is far quicker than `to_jsonl`. It returns None if there may be a secret, or a value that orjson refuses.
 
     Any files in `lines` are first moved to `kept`.
     """
     try:
-        contents = {name: b"\n".join([*map(to_json, objects), b""]) for name, objects in lines.items()}
-    except ValueError:
+        contents = {name: b"\n".join([*map(orjson.dumps, objects), b""]) for name, objects in lines.items()}
+    except TypeError:
         contents = {}
     text = b"".join(contents.values())
     if contents and redaction.is_free_of(text, run_files.HINT):
@@ -82,7 +81,7 @@ def _without_redacting(
     if kept and (not contents or kept.may_change(text)) and (packed := kept.packed(lines)) != lines:
         lines.update(packed)
         return _without_redacting(lines, None)
-    return None if redaction.may_hold_secret(text.decode()) else contents
+    return None if not contents or redaction.may_hold_secret(text.decode()) else contents
 
 
 def to_jsonl(lines: list[JsonObject], *captured: str) -> bytes:

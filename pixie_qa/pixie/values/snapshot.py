@@ -50,7 +50,7 @@ def snapshot(value: object, *, exact: bool = True) -> Snapshot:
 
     Without `exact`, an LLM's message is reduced to its text and tool calls, and so cannot be rebuilt.
     """
-    if type(value) in _SCALARS:
+    if is_scalar(value):
         return Snapshot(value)
     encoder = Encoder(exact)
     return Snapshot(*encoder.encode(value), encoder.problem)
@@ -58,7 +58,14 @@ def snapshot(value: object, *, exact: bool = True) -> Snapshot:
 
 def captured(value: object) -> Json:
     """Convert an output or a state to the JSON that evaluators see."""
-    return snapshot(value, exact=False).value
+    return value if is_scalar(value) else Encoder(exact=False).encode(value)[0]
+
+
+def is_scalar(value: Any) -> bool:
+    """Tell whether the value is a text, a number, a bool or None that JSON holds as it is."""
+    if (kind := type(value)) is int:
+        return bool(value.bit_length() < _LONGEST_INT_BITS)
+    return kind in _SCALARS or (kind is float and math.isfinite(value))
 
 
 def message_of(error: BaseException) -> str:
@@ -96,13 +103,10 @@ class Encoder:
         self.ancestors: set[int] = set()
 
     def encode(self, value: Any) -> Encoded:
-        kind = type(value)
-        if kind is str or kind is bool or value is None:
+        if is_scalar(value):
             return value, None
-        if kind is int:
-            return (value, None) if value.bit_length() < _LONGEST_INT_BITS else self._named("hex", value)
-        if kind is float:
-            return (value, None) if math.isfinite(value) else self._named("float", value)
+        if (kind := type(value)) is int or kind is float:
+            return self._named("hex" if kind is int else "float", value)
         if id(value) in self.ancestors:
             return self._placeholder("<cycle>", "it contains itself")
         if len(self.ancestors) >= plain.MAX_DEPTH:
@@ -213,7 +217,7 @@ class Encoder:
         for key, item in mapping.items():
             if type(key) is not str:
                 key = self._key(key, mapping, keys)
-            if type(item) in _SCALARS:
+            if type(item) is str or is_scalar(item):
                 result[key] = item
                 continue
             result[key], shape = self.encode(item)

@@ -11,7 +11,7 @@ from pixie.plain import Json
 from pixie.scopes.inputs import NOT_COMPARED
 from pixie.scopes.origin import is_user_file
 from pixie.values import langchain
-from pixie.values.snapshot import Encoded, Encoder
+from pixie.values.snapshot import Encoded, Encoder, is_scalar
 
 _FRAMEWORK_CONTEXTS = {
     ("pydantic_ai", "RunContext"): "deps",
@@ -23,7 +23,7 @@ _FRAMEWORK_CONTEXTS = {
 
 
 def as_data(value: object) -> Json:
-    return value if type(value) is str else _ArgumentEncoder(exact=False).encode(value)[0]
+    return value if is_scalar(value) else _ArgumentEncoder(exact=False).encode(value)[0]
 
 
 def places_not_compared(value: Json, path: str = "") -> Iterator[str]:

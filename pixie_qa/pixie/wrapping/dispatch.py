@@ -60,28 +60,28 @@ def pass_call(target: Any, spec: WrapSpec, kind: str, args: tuple[Any, ...], kwa
     if scope is None:
         return target(*args, **kwargs)
     event = _event(spec["purpose"], name, spec["description"])
-    returns = _returns(target, spec["type"], kind)
+    described = signatures.described(target)
+    returns = described.returns
+    if kind != "function" or returns.stream or spec["type"] is not None:
+        returns = _returns(returns, spec["type"], kind)
     injected = spec["purpose"] == "input" and scope.mode == "test"
     is_stubbed = not injected and scope.is_stubbed(name)
     try:
-        passed = signatures.named_arguments(target, args, kwargs)
+        event.args = passed = described.named_arguments(target, args, kwargs)
     except TypeError:
         if injected or is_stubbed:
             raise
-        passed = {}  # The real call will raise its own TypeError.
-    event.args = {key: value for key, value in passed.items() if value != NOT_COMPARED}
-    if len(event.args) < len(passed):
+        event.args = passed = {}  # The real call will raise its own TypeError.
+    if NOT_COMPARED in passed.values():
+        event.args = {key: value for key, value in passed.items() if value != NOT_COMPARED}
         event.not_compared = [key for key in passed if key not in event.args]
     answer = injection.answer_for(scope, event) if injected else None
     if is_stubbed:
         answer = injection.stub_answer_for(scope, event)
     if answer is not None:
-        deliver = partial(injection.deliver, scope, name, answer, returns)
-        return (
-            _as_coroutine(deliver)
-            if kind == "coroutine" or answer.get("awaited", returns.awaited)
-            else deliver()
-        )
+        if kind == "coroutine" or answer.get("awaited", returns.awaited):
+            return _as_coroutine(partial(injection.deliver, scope, name, answer, returns))
+        return injection.deliver(scope, name, answer, returns)
     if returns.awaited and kind != "coroutine":
         event.awaited = False  # A decorator may run the async function itself, and return its result.
     capture = Capture(scope, event, returns)
@@ -111,13 +111,13 @@ def _event(purpose: Purpose, name: str, description: str | None) -> WrapEvent:
     return event
 
 
-def _returns(target: object, declared: object, kind: str) -> ReturnType:
-    returns = annotated = signatures.return_type(target)
+def _returns(annotated: ReturnType, declared: object, kind: str) -> ReturnType:
+    returns = annotated
     if declared is not None:
         returns = signatures.returns_of(declared)._replace(awaited=annotated.awaited, declared=True)
     if stream := _STREAM_OF.get(kind) or returns.stream or annotated.stream:
         returns = _streaming(returns, stream)
-    return returns._replace(awaited=True) if kind == "coroutine" else returns
+    return returns._replace(awaited=True) if kind == "coroutine" and not returns.awaited else returns
 
 
 def _streaming(returns: ReturnType, stream: StreamKind) -> ReturnType:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pixie import plain
 from pixie.errors import MechanicalError, WrapTypeMismatchError
+from pixie.media import NamedFile
 from pixie.model.events import StreamKind, WrapEvent
 from pixie.scopes.inputs import CALL_IT
 from pixie.scopes.threads import unbound_worker
@@ -17,7 +18,7 @@ from pixie.wrapping.signatures import ReturnType, item_type
 
 if TYPE_CHECKING:
     from pixie.model.dataset import Answer
-from pixie.scopes.scope import Scope
+    from pixie.scopes.scope import Scope
 
 
 def answer_for(scope: Scope, event: WrapEvent) -> Answer | None:
@@ -89,12 +90,14 @@ def rebuild(answer: Answer, returns: ReturnType, sample: object = None) -> tuple
         return [_fit(item, annotation) for item in items], stream
     if shape is not None:
         return _fit(restore(value, shape, lenient=annotation is not Any), annotation), None
-    if annotation is Any and value is not None and not returns.declared:
+    if sample is not None and annotation is Any and value is not None and not returns.declared:
         annotation = type_of_sample(sample)
     return _fit(plain.copy(value), annotation), None
 
 
 def _fit(value: object, annotation: object) -> object:
+    if annotation is Any and not NamedFile.any_exist:
+        return value
     try:
         return validate(value, annotation)
     except ValueError as error:

@@ -8,6 +8,7 @@ import typing
 from collections import abc
 from contextlib import suppress
 from functools import partial
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -29,14 +30,55 @@ class ReturnType(NamedTuple):
     """Whether the user gave it as `type=`, which overrides the recorded type."""
 
 
-class _Described(NamedTuple):
-    signature: inspect.Signature | None
-    returns: ReturnType
+class Described:
+    """What pixie reads from a wrapped callable, once."""
+
+    def __init__(self, target: Any) -> None:
+        self._signature: inspect.Signature | None = None
+        with suppress(Exception):  # It has no signature, or its own __getattr__ raised.
+            self._signature = signature_of(target)
+        self.returns = ReturnType() if self._signature is None else _returns(target, self._signature)
+        parameters = self._signature.parameters.values() if self._signature else ()
+        self._defaults = {one.name: one.default for one in parameters if one.kind is not one.VAR_KEYWORD}
+        self._positional = [one.name for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
+        self._rest = next((one.name for one in parameters if one.kind is one.VAR_POSITIONAL), None)
+        self._left_out = self._defaults.keys() & {"self", "cls"}
+        self._fitting: set[tuple[int | str, ...]] = set()
+        """The forms of call that fit the signature, each as a count of arguments and the keywords. Binding is slow."""
+
+    def named_arguments(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> JsonObject:
+        """Return the call's arguments by name as plain JSON, without `self`.
+
+        A call that does not fit the signature raises the TypeError that the real call would.
+        """
+        if (len(args), *kwargs) in self._fitting or self._fits(target, args, kwargs):
+            named = self._defaults.copy()
+            named.update(zip(self._positional, args, strict=False))
+            if self._rest is not None:
+                named[self._rest] = list(filter(_is_data, args[len(self._positional) :]))
+            named.update(kwargs)
+            for name in self._left_out:
+                del named[name]
+        else:
+            named = {str(position): value for position, value in enumerate(args)} | kwargs
+        return dict(zip(named, map(as_data, named.values()), strict=True))
+
+    def _fits(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        if self._signature is None:
+            return False
+        try:
+            self._signature.bind(*args, **kwargs)
+        except TypeError:
+            if hasattr(target, "__wrapped__") and _accepts(target, args, kwargs):
+                return False  # A decorator supplies some of them, such as a session.
+            raise
+        self._fitting.add((len(args), *kwargs))
+        return True
 
 
 # The caches are keyed by function, because `wrap(db.get, …)` gets a new bound method every time.
-_functions: WeakKeyDictionary[Any, _Described] = WeakKeyDictionary()
-_methods: WeakKeyDictionary[Any, _Described] = WeakKeyDictionary()
+_functions: WeakKeyDictionary[Any, Described] = WeakKeyDictionary()
+_methods: WeakKeyDictionary[Any, Described] = WeakKeyDictionary()
 
 
 def signature_of(target: Any, *, follow_wrapped: bool = True) -> inspect.Signature:
@@ -53,26 +95,20 @@ def is_async(function: object) -> bool:
     return any(inspect.iscoroutinefunction(one) or inspect.isasyncgenfunction(one) for one in candidates)
 
 
-def _described(target: Any) -> _Described:
-    cache, key = (_methods, target.__func__) if inspect.ismethod(target) else (_functions, target)
-    if not inspect.isfunction(key):
-        return _describe(target)
-    if key not in cache:
-        cache[key] = _describe(target)
-    return cache[key]
+def described(target: Any) -> Described:
+    cache, key = (_methods, target.__func__) if type(target) is MethodType else (_functions, target)
+    if type(key) is not FunctionType:
+        return Described(target)
+    return cache.get(key) or cache.setdefault(key, Described(target))
 
 
-def _describe(target: Any) -> _Described:
-    try:
-        signature = signature_of(target)
-    except Exception:  # It has no signature, or its own __getattr__ raised.
-        return _Described(None, ReturnType())
+def _returns(target: Any, signature: inspect.Signature) -> ReturnType:
     if isinstance(target, type):
-        return _Described(signature, ReturnType(target))
+        return ReturnType(target)
     returns = returns_of(resolved(signature.return_annotation, target))
     # A plain decorator hides that the function under it is async.
     awaited = returns.awaited or any(map(inspect.iscoroutinefunction, (target, inspect.unwrap(target))))
-    return _Described(signature, returns._replace(awaited=awaited))
+    return returns._replace(awaited=awaited)
 
 
 def resolved(annotation: object, target: Any) -> Any:
@@ -99,46 +135,8 @@ def returns_of(annotation: object) -> ReturnType:
     return ReturnType(arguments[0] if arguments else Any, stream) if stream else ReturnType(annotation)
 
 
-def return_type(target: object) -> ReturnType:
-    return _described(target).returns
-
-
-def named_arguments(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> JsonObject:
-    """Return the call's arguments by name as plain JSON, without `self`.
-
-    A call that does not fit the signature raises the TypeError that the real call would.
-    """
-    signature = _described(target).signature
-    if not args and not kwargs and not (signature and signature.parameters):
-        return {}
-    try:
-        named = _bound(signature, args, kwargs)
-    except TypeError:
-        if not hasattr(target, "__wrapped__") or not _accepts(target, args, kwargs):
-            raise
-        named = _bound(None, args, kwargs)  # A decorator supplies some of them, such as a session.
-    return {name: as_data(value) for name, value in named.items()}
-
-
-def _bound(
-    signature: inspect.Signature | None, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> dict[str, Any]:
-    if signature is None:
-        return {str(position): value for position, value in enumerate(args)} | kwargs
-    bound = signature.bind(*args, **kwargs)
-    bound.apply_defaults()
-    named = {}
-    for name, value in bound.arguments.items():
-        kind = signature.parameters[name].kind
-        if kind is inspect.Parameter.VAR_KEYWORD:
-            named.update(value)
-        elif kind is inspect.Parameter.VAR_POSITIONAL:
-            named[name] = [
-                item for item in value if not langchain.is_run_config(item) and as_data(item) != NOT_COMPARED
-            ]
-        elif name not in ("self", "cls"):
-            named[name] = value
-    return named
+def _is_data(argument: object) -> bool:
+    return not langchain.is_run_config(argument) and as_data(argument) != NOT_COMPARED
 
 
 def _accepts(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
