@@ -165,14 +165,13 @@ class Replay:
         as_json = {key: snapshot(value).value for key, value in given.items() if value is not plain.UNSET}
         entry, scope = self._entry.model_copy(update=as_json), self._scope
         turn = Turn(
-            given_inputs(entry.input_data, scope.inputs, scope.events),
+            given_inputs(entry.input_data, scope.input_items, scope.events),
             captures_in(scope.events),
             scope.events,
         )
         seconds = self._seconds if scope.ended else perf_counter() - scope.started
-        return replace(
-            evaluable_of(entry, turn, seconds).copy()
-        )  # This copies it all now, as the block may go on.
+        # `replace` reads every field now, as the block may go on.
+        return replace(evaluable_of(entry, turn, seconds).copy())
 
 
 class _OpenBlocks:

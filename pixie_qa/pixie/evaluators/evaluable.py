@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Self, cast
 
 from pixie import plain
 from pixie.errors import EvaluatorError, listing
 from pixie.model import codec
 from pixie.model.captures import NamedData as NamedData
 from pixie.model.captures import scored_output, value_named
-from pixie.model.events import Event, LlmCall, WrapEvent
+from pixie.model.events import Event, LlmCall, WrapEvent, are_all_wraps
 from pixie.model.usage import Usage
 from pixie.plain import Json, JsonObject
 
@@ -37,7 +37,7 @@ class Evaluation:
         return self
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Place:
     """This is where an Evaluable stands in a conversation. All of that conversation's Evaluables share the list."""
 
@@ -50,45 +50,8 @@ class Place:
     """This is what its simulated users wanted."""
 
 
-class _Deferred:
-    """Most evaluators read neither `trace` nor `eval_input`, so pixie leaves those unset until they are read."""
-
-    __slots__ = ("_events", "_original")
-    _events: list[Event] | None
-    """The trace is made from these."""
-    _original: Evaluable | None
-    """Both are copied from this."""
-
-    def _defer(
-        self, *names: str, original: Evaluable | None = None, events: list[Event] | None = None
-    ) -> None:
-        self._original, self._events = original, events
-        for name in names:
-            delattr(self, name)
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name in _Deferred.__slots__:
-                return None
-            if name not in ("trace", "eval_input"):
-                raise AttributeError(
-                    f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self
-                )
-            if self._original is None:
-                value = list(map(codec.encode, self._events))
-            else:
-                value = (
-                    plain.copy(self._original.trace)
-                    if name == "trace"
-                    else _copied(self._original.eval_input)
-                )
-            setattr(self, name, value)
-            return value
-
-
-@dataclass(slots=True, kw_only=True)
-class Evaluable(_Deferred):
+@dataclass(kw_only=True)
+class Evaluable:
     """An evaluator is given this record of one run of one entry. All values in it are plain JSON.
 
     To call an evaluator directly, build one with the fields that it reads. `expectation` is `pixie.UNSET` if the
@@ -112,6 +75,11 @@ class Evaluable(_Deferred):
     """Once this is set, a passing score may depend on there being no other LLM calls."""
     place: Place | None = field(default=None, compare=False, repr=False)
     """It is None unless the entry is a conversation."""
+    _sources = cast("_Sources | None", None)  # An annotation would make it a field.
+
+    def __getstate__(self) -> JsonObject:
+        """A pickle has the fields that were not yet made, and not what they are made from."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     @property
     def is_conversation(self) -> bool:
@@ -196,43 +164,86 @@ class Evaluable(_Deferred):
     @property
     def traffic(self) -> list[JsonObject]:
         """List the LLM calls and the connections in the trace, as pixie saw them. Do not change these."""
-        if self._original is not None:
-            return self._original.traffic
-        if self._events is not None and all(type(event) is WrapEvent for event in self._events):
-            return []
-        return [event for event in self.trace if event["type"] != "wrap"]
+        if (sources := self._sources) is None:
+            return [event for event in self.trace if event["type"] != "wrap"]
+        return [] if are_all_wraps(sources.events) else _lines(sources.events, without=WrapEvent)
 
     def copy(self) -> Evaluable:
         """Return a copy that shares no mutable value with this one, which must not change afterwards."""
-        twin = Evaluable(
-            eval_output=_copied(self.eval_output),
-            expectation=plain.copy(self.expectation),
-            eval_metadata=plain.copy(self.eval_metadata),
-            description=self.description,
-            duration=self.duration,
-            selected=self.selected,
-            place=self.place,
-        )
-        if self.place is not None and self.place.turns:
-            twin.place = replace(self.place, turns=[turn.copy() for turn in self.place.turns])
-        twin._defer("trace", "eval_input", original=self)
+        twin = object.__new__(Evaluable)
+        twin.eval_output, twin.expectation = _copied(self.eval_output), plain.copy(self.expectation)
+        twin.eval_metadata = plain.copy(self.eval_metadata)
+        twin.description, twin.duration, twin.selected = self.description, self.duration, self.selected
+        twin.place = place = self.place
+        if place is not None and place.turns:
+            twin.place = replace(place, turns=[turn.copy() for turn in place.turns])
+        if (sources := self._sources) is None:
+            twin.eval_input, twin.trace = _copied(self.eval_input), plain.copy(self.trace)
+        else:
+            twin._sources = _Sources(sources.events, sources.read_inputs, are_copied=True)
         return twin
+
+
+@dataclass(slots=True)
+class _Sources:
+    """Most evaluators read neither `trace` nor `eval_input`, so each is made from this when it is first read."""
+
+    events: list[Event]
+    read_inputs: Callable[[], list[NamedData]]
+    are_copied: bool = False
+
+    def trace(self) -> list[JsonObject]:
+        lines = _lines(self.events)
+        return plain.copy(lines) if self.are_copied else lines
+
+    def eval_input(self) -> list[NamedData]:
+        return _copied(self.read_inputs()) if self.are_copied else self.read_inputs()
+
+
+class _MadeWhenRead:
+    """Python asks this only while the Evaluable has no value of its own under the name."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, evaluable: Evaluable | None, owner: type) -> object:
+        if evaluable is None:
+            return self
+        return vars(evaluable).setdefault(self._name, getattr(evaluable._sources, self._name)())
+
+
+for _name in ("trace", "eval_input"):
+    setattr(Evaluable, _name, _MadeWhenRead(_name))
+
+
+def _lines(events: list[Event], without: type | None = None) -> list[JsonObject]:
+    """Evaluators are not shown what judges, simulated users and real inputs did."""
+    of_app = (one for one in events if getattr(one, "role", "app") == "app" and not one.nested)
+    return [codec.encode(one) for one in of_app if type(one) is not without]
 
 
 def _copied(items: list[NamedData]) -> list[NamedData]:
     return [NamedData(item.name, plain.copy(item.value), item.purpose, turn=item.turn) for item in items]
 
 
-def evaluable_of(case: Case, turn: Turn, duration: float, description: str | None = None) -> Evaluable:
-    """Return the view that evaluators have of a turn. It lacks what judges, simulated users and real inputs did."""
-    evaluable = Evaluable(
-        eval_input=turn.inputs,
-        eval_output=turn.outputs,
-        expectation=case.expectation,
-        eval_metadata=case.eval_metadata or {},
-        description=description,
-        duration=duration,
-    )
-    events = [one for one in turn.events if getattr(one, "role", "app") == "app" and not one.nested]
-    evaluable._defer("trace", events=events)
+def changed(evaluable: Evaluable, **values: object) -> Evaluable:
+    """Work like `dataclasses.replace`, but make no field that has not been read."""
+    twin = object.__new__(Evaluable)
+    vars(twin).update(vars(evaluable), llm_calls_were_read=False, **values)
+    return twin
+
+
+def evaluable_of(
+    case: Case,
+    turn: Turn,
+    duration: float,
+    description: str | None = None,
+    read_inputs: Callable[[], list[NamedData]] | None = None,
+) -> Evaluable:
+    """Return the view that evaluators have of a turn. `read_inputs` gives its inputs, if `turn` has only some."""
+    evaluable = object.__new__(Evaluable)
+    evaluable.eval_output, evaluable.expectation = turn.outputs, case.expectation
+    evaluable.eval_metadata = case.eval_metadata or {}
+    evaluable.description, evaluable.duration = description, duration
+    evaluable._sources = _Sources(turn.events, read_inputs or turn.inputs.copy)
     return evaluable

@@ -11,7 +11,7 @@ from typing import Any, get_args
 from pixie import plain
 from pixie.errors import EvaluatorError, MechanicalError, did_you_mean
 from pixie.evaluators import registry
-from pixie.evaluators.evaluable import Evaluable, Evaluation
+from pixie.evaluators.evaluable import Evaluable, Evaluation, changed
 from pixie.evaluators.protocol import Evaluator, Execution
 from pixie.model.compared import Compared
 from pixie.model.dataset import Case, Entry, EvaluatorSpec
@@ -26,6 +26,7 @@ from pixie.values.snapshot import snapshot
 from pixie.wrapping.signatures import is_async, signature_of
 
 _SCORE_FIX = "Return pixie.Evaluation(score, reasoning) with a score from 0 to 1, a bool, or such a number."
+_PLAIN_SCORES = frozenset((float, bool, int))
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,9 +71,9 @@ class LoadedEvaluator:
     def view(self, evaluable: Evaluable) -> Evaluable:
         """Return the Evaluable to pass to this evaluator. A guarded one sees only the capture picked for it."""
         execution, picked = self.declared.execution, self.spec.output
-        if evaluable.place is not None and evaluable.is_conversation and self.declared.reads_last_turn:
+        if self.turn is None and evaluable.place is not None and self.declared.reads_last_turn:
             last = evaluable.turns[-1]
-            evaluable = replace(
+            evaluable = changed(
                 last, expectation=evaluable.expectation, eval_metadata=evaluable.eval_metadata
             )
         if picked is not None:
@@ -81,7 +82,7 @@ class LoadedEvaluator:
         if execution == "instant":  # These run one at a time, so they can share one object.
             evaluable.llm_calls_were_read = False
             return evaluable
-        return evaluable.copy() if execution == "guarded" else replace(evaluable)
+        return evaluable.copy() if execution == "guarded" else changed(evaluable)
 
     def score_now(self, evaluable: Evaluable) -> Row:
         if (criteria := self.declared.grading_criteria) is not None:
@@ -94,20 +95,21 @@ class LoadedEvaluator:
 
     def score_of(self, returned: Any, view: Evaluable) -> Score:
         """Turn what the evaluator returned into a row, or raise if it is no score or a pass that cannot stand."""
-        if not isinstance(returned, Evaluation):
-            returned = Evaluation(returned, f"Returned {returned!r:.80}.")
-        score = returned.score
-        if type(score) is not float and getattr(score, "shape", None) == ():  # It is a numpy scalar.
+        score: Any
+        if isinstance(returned, Evaluation):
+            score, reasoning, details = returned.score, str(returned.reasoning or ""), returned.details
+        else:
+            score, reasoning, details = returned, f"Returned {returned!r:.80}.", None
+        if type(score) not in _PLAIN_SCORES and getattr(score, "shape", None) == ():  # It is a numpy scalar.
             score = score.item()
-        is_number = type(score) is float or isinstance(score, numbers.Real)
+        is_number = type(score) in _PLAIN_SCORES or isinstance(score, numbers.Real)
         if not is_number or not 0 <= score <= 1:
             shown = plain.cut(repr(score), 80)
             raise EvaluatorError(f"{self.name} gave {shown} as a score", _SCORE_FIX, cause="unusable score")
         if score and score >= self.min_score:
             self.declared.confirm_pass(self.name, view)
-        details = snapshot(returned.details).value if returned.details else None
-        reasoning = str(returned.reasoning or "")
-        if view.place is not None and self.turn is None and view.place.turn is not None:
+        details = snapshot(details).value if details else None
+        if self.turn is None and view.place is not None and view.place.turn is not None:
             reasoning = f"It read the last turn, {view.place.turn}. {reasoning}"
         return Score(
             self.name, float(score), reasoning, details, compared=self._compared(view), turn=self.turn
@@ -116,9 +118,7 @@ class LoadedEvaluator:
     def _compared(self, view: Evaluable) -> list[Compared] | None:
         try:
             compared = self.declared.compared(view)
-        except (
-            EvaluatorError
-        ):  # A subclass of a built-in may score an entry that lacks what the built-in needs.
+        except EvaluatorError:  # A subclass of a built-in may score an entry that lacks what that needs.
             return None
         return compared and [
             one if one.value is plain.UNSET else replace(one, value=snapshot(one.value).value)
@@ -135,7 +135,7 @@ def _with_picked(evaluable: Evaluable, picked: str, *, hides_others: bool) -> Ev
         place = replace(
             place, turns=[_with_picked(one, picked, hides_others=hides_others) for one in place.turns]
         )
-    return replace(evaluable, selected=picked, eval_output=outputs, place=place)
+    return changed(evaluable, selected=picked, eval_output=outputs, place=place)
 
 
 class EvaluatorSet:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pixie.errors import EvaluatorError
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 Execution = Literal["guarded", "instant", "self_limited"]
 SEARCHED, FORBIDDEN = "text to look for", "what must not appear"
 """These are two of the roles that an expectation can have."""
+_read_llm_calls = attrgetter("llm_calls_were_read")
 
 
 class Evaluator:
@@ -69,5 +71,5 @@ class Evaluator:
         """Raise an EvaluatorError if a passing score may be due to something that pixie could not see."""
         if self.checks_absence is not False:
             gaps.require_whole_output(name, evaluable)
-            if self.checks_absence or any(one.llm_calls_were_read for one in (evaluable, *evaluable.turns)):
+            if self.checks_absence or any(map(_read_llm_calls, (evaluable, *evaluable.turns))):
                 gaps.require_every_llm_call(name, evaluable)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from pixie.model.events import Event, wraps_in
+from pixie.model.events import Event, WrapEvent
 from pixie.plain import UNSET, Json
 
 
@@ -26,8 +26,11 @@ def captures_in(events: list[Event]) -> list[NamedData]:
     """Return the outputs and the state that a test reaches, in order."""
     return [
         NamedData(event.name, event.data, event.purpose)
-        for event in wraps_in(events, "output", "state")
-        if event.data is not UNSET and not event.nested
+        for event in events
+        if type(event) is WrapEvent
+        and event.purpose != "input"
+        and event.data is not UNSET
+        and not event.nested
     ]
 
 
@@ -41,6 +44,8 @@ def scored_output(captures: Iterable[NamedData], name: str | None = None) -> Jso
     """Return the capture of this name. Without a name, return the only output, or all of them by name."""
     if name is not None:
         return value_named(captures, name)
+    if type(captures) is list and len(captures) == 1 and captures[0].purpose == "output":
+        return captures[0].value
     outputs: dict[str, list[Json]] = {}
     for item in captures:
         if item.purpose == "output":

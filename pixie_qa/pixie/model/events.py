@@ -39,6 +39,9 @@ class Event:
     """The names of the output callables that were being recorded around it."""
     redacted: bool = False
 
+    def is_final(self) -> bool:
+        return False
+
     def copy(self) -> Self:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
@@ -83,6 +86,9 @@ class WrapEvent(Event, RecordedValue):
     result: RecordedValue | None = None
     """What a stub of this output callable has to give, where `data` does not say all of it."""
     duration_ms: float | None = None
+
+    def is_final(self) -> bool:
+        return self.data is not UNSET and self.stream is None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -146,6 +152,7 @@ class Connection(Event):
     """It was made inside a wrapped output or state."""
 
 
+_ONLY_WRAPS = frozenset((WrapEvent,))
 _CLASSES: dict[object, type[Event]] = {
     "wrap": WrapEvent,
     "llm_span": LlmCall,
@@ -169,13 +176,15 @@ class EventLines:
 
     def line(self, event: Event) -> JsonObject:
         line = codec.encode(event)
-        for key in _REPEATED if type(event) is LlmCall else ():
-            line[key] = self._repeats[key].packed(line[key])
-        if event.turn and type(event) is WrapEvent and event.data is not UNSET:
-            if self._last_data.get(event.name, UNSET) is event.data and _is_worth_referring_to(event.data):
+        if type(event) is not WrapEvent:
+            for key in _REPEATED if type(event) is LlmCall else ():
+                line[key] = self._repeats[key].packed(line[key])
+        elif event.turn and (data := event.data) is not UNSET:
+            if self._last_data.get(event.name, UNSET) is not data:
+                self._last_data[event.name] = data
+            elif _is_worth_referring_to(data):
                 del line["data"]
                 line[_SAME_DATA] = True
-            self._last_data[event.name] = event.data
         return line
 
     def event(self, line: Json) -> Event:
@@ -201,7 +210,12 @@ def _is_worth_referring_to(data: Json) -> bool:
 
 def wraps_in(events: list[Event], *purposes: Purpose) -> list[WrapEvent]:
     """Return the wrap events, or only those with one of these purposes."""
-    return [event for event in events if type(event) is WrapEvent and event.purpose in (purposes or PURPOSES)]
+    purposes = purposes or PURPOSES
+    return [event for event in events if type(event) is WrapEvent and event.purpose in purposes]
+
+
+def are_all_wraps(events: list[Event]) -> bool:
+    return _ONLY_WRAPS.issuperset(map(type, events))
 
 
 def llm_calls_in(events: list[Event]) -> list[LlmCall]:

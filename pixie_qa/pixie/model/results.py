@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Literal
 
 from pixie.model import codec
-from pixie.model.captures import NamedData, scored_output
+from pixie.model.captures import NamedData, scored_output, value_named
 from pixie.model.codec import always
 from pixie.model.events import Connection, Event, llm_calls_in
 from pixie.model.forecast import Forecast
@@ -79,11 +78,6 @@ class TurnInfo(Checks):
     """Why the simulated user said no more after this turn. `ended` means that a function returned None."""
 
 
-def steps_begun(turns: list[TurnInfo]) -> list[range]:
-    """For each turn, return the steps that began with it. A simulated user may take several turns, or none."""
-    return [range(before + 1, step + 1) for before, step in pairwise([-1, *(turn.step for turn in turns)])]
-
-
 @dataclass(kw_only=True)
 class TrialInfo(Checks, Traffic):
     """How an entry was run and what it was held to: the content of config.json."""
@@ -135,8 +129,10 @@ class Turn:
 
     def messages(self, input_data: Json, reply_names: list[str]) -> list[JsonObject]:
         """Return the turn as a chat shows it. The reply is made of the captures named in `TurnInfo.reply`."""
-        shown = [item for item in self.outputs if item.name in reply_names]
-        reply = scored_output(shown, reply_names[0] if len(reply_names) == 1 else None)
+        if len(reply_names) == 1:
+            reply = value_named(self.outputs, reply_names[0])
+        else:
+            reply = scored_output([item for item in self.outputs if item.name in reply_names])
         return [
             {"role": "user", "content": input_data},
             {"role": "assistant", "content": "" if reply is UNSET else reply},
@@ -146,12 +142,12 @@ class Turn:
 def joined(turns: list[Turn]) -> Turn:
     if len(turns) == 1:
         return turns[0]
-    return Turn(
-        [item for turn in turns for item in turn.inputs],
-        [item for turn in turns for item in turn.outputs],
-        [event for turn in turns for event in turn.events],
-        "".join(turn.printed for turn in turns),
-    )
+    whole = Turn([], [], [], "".join([turn.printed for turn in turns]))
+    for turn in turns:
+        whole.inputs += turn.inputs
+        whole.outputs += turn.outputs
+        whole.events += turn.events
+    return whole
 
 
 @dataclass(slots=True)
@@ -201,12 +197,12 @@ class TrialResult:
         return scored_output(self.evidence_of(evaluator, turn).outputs, picked)
 
     def min_score(self, row: Row) -> float:
-        checks = self.info if row.turn is None else self.checks_of(row)
+        checks = self.info if row.turn is None else self.info.checks_of(row.turn)
         return checks.min_scores.get(row.evaluator or "", OWN_MIN_SCORE)
 
     def row_status(self, row: Row) -> Status:
-        if isinstance(row, Score):
-            return "passed" if row.score >= self.min_score(row) else "failed"
+        if isinstance(row, Score):  # No mark is above 1.
+            return "passed" if row.score == 1 or row.score >= self.min_score(row) else "failed"
         if isinstance(row, PendingGrade):
             return "pending"
         return "app_error" if row.kind == "app" else "mechanical_error"

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import chain, repeat
-from typing import NamedTuple
 
 from pixie import differences, media, plain, redaction
 from pixie.errors import WrapRegistryMissError, listing
 from pixie.model.captures import NamedData
-from pixie.model.events import Event, wraps_in
+from pixie.model.events import Event, WrapEvent
 
 Item = Mapping[str, plain.Json]
 NOT_COMPARED = "[not compared]"
@@ -22,11 +21,12 @@ _WHERE = {
 }
 
 
-class _SameCalls(NamedTuple):
-    """The calls that list the same arguments."""
+class _SameCalls(list[Item]):
+    """The calls that list the same arguments. They answer in turn, and the last of them from then on."""
 
-    values: list[plain.Json]
-    answers: Iterator[Item]
+    def next_answer(self) -> Item:
+        answers: Iterator[Item] = vars(self).setdefault("answers", chain(self, repeat(self[-1])))
+        return next(answers)
 
 
 _Answers = dict[tuple[str, ...], dict[Hashable, _SameCalls]]
@@ -34,8 +34,11 @@ _Answers = dict[tuple[str, ...], dict[Hashable, _SameCalls]]
 
 def items_by_name(listed: Iterable[str | Item]) -> dict[str, Item]:
     """Index an `eval_input` or a `stub` list by name. A bare name stands for an item that has only a name."""
-    items = ({"name": item} if isinstance(item, str) else item for item in listed)
-    return {item["name"]: item for item in items}
+    items: dict[str, Item] = {}
+    for one in listed:
+        item: Item = {"name": one} if isinstance(one, str) else one
+        items[item["name"]] = item
+    return items
 
 
 class Inputs:
@@ -86,10 +89,13 @@ class Inputs:
     def _answer_call(self, name: str, calls: list[Item], args: plain.JsonObject) -> Item:
         answers = self._answers.get(name) or self._answers.setdefault(name, _index(calls))
         for keys, by_values in answers.items():
-            if all(key in args for key in keys):
-                values = [args[key] for key in keys]
-                if found := by_values.get(plain.frozen(values)) or _by_wildcards(by_values, values):
-                    return next(found.answers)
+            try:
+                values = list(map(args.__getitem__, keys))
+            except KeyError:
+                continue
+            same = by_values.get(tuple(map(plain.frozen, values))) or _by_wildcards(by_values, keys, values)
+            if same:
+                return same[0] if len(same) == 1 else same.next_answer()
         if self.may_call and self.may_call(name):
             return CALL_IT
         args = redaction.redact(
@@ -106,23 +112,26 @@ class Inputs:
         )
 
 
-def given_inputs(input_data: plain.Json, inputs: Inputs | None, events: list[Event]) -> list[NamedData]:
-    """Return `input_data`, then each `value` that the entry gives, and each answer that its `calls` gave."""
-    found = [NamedData("input_data", input_data, "input")]
-    for name, item in inputs.items.items() if inputs else ():
-        if "value" in item:
-            found.append(NamedData(name, item["value"], "input"))
-        else:
-            answered = (event.data for event in wraps_in(events, "input") if event.name == name)
-            found += [NamedData(name, data, "input") for data in answered if data is not plain.UNSET]
-    if inputs and inputs.may_call:
-        called = (
-            event for event in wraps_in(events, "input") if event.called and event.name not in inputs.items
-        )
-        found += [
-            NamedData(event.name, event.data, "input") for event in called if event.data is not plain.UNSET
-        ]
-    return found
+def given_inputs(
+    input_data: plain.Json,
+    items: Mapping[str, Item],
+    events: list[Event],
+    turn: int | None = None,
+    new: Mapping[str, Item] | None = None,
+) -> list[NamedData]:
+    """Return `input_data`, each `value` among the items, each answer that their `calls` gave, and each real input.
+
+    With `new`, only the values of those items are listed.
+    """
+    given: dict[str, list[NamedData]] = {}
+    for name, item in (items if new is None else new).items():
+        given[name] = [NamedData(name, item["value"], "input", False, turn)] if "value" in item else []
+    for event in events:
+        if type(event) is WrapEvent and event.purpose == "input" and event.data is not plain.UNSET:
+            name = event.name
+            if "value" not in items[name] if name in items else event.called:
+                given.setdefault(name, []).append(NamedData(name, event.data, "input", False, turn))
+    return [NamedData("input_data", input_data, "input", False, turn), *chain.from_iterable(given.values())]
 
 
 def _aligned(listed: plain.Json, passed: plain.Json) -> plain.Json:
@@ -157,22 +166,24 @@ def _drop_advice(found: list[differences.Difference], args: plain.JsonObject) ->
 
 def _index(calls: list[Item]) -> _Answers:
     """Index the calls by the argument names that they list, most specific first, and then by those values."""
-    grouped: dict[tuple[str, ...], dict[Hashable, list[Item]]] = {}
+    grouped: _Answers = {}
     for call in calls:
         args = call.get("args") or {}
         keys = tuple(sorted(args))
-        grouped.setdefault(keys, {}).setdefault(plain.frozen([args[key] for key in keys]), []).append(call)
-    return {
-        keys: {
-            frozen: _SameCalls([equal[0]["args"][key] for key in keys], chain(equal, repeat(equal[-1])))
-            for frozen, equal in grouped[keys].items()
-        }
-        for keys in sorted(grouped, key=len, reverse=True)
-    }
+        values = tuple(map(plain.frozen, map(args.__getitem__, keys)))
+        grouped.setdefault(keys, {}).setdefault(values, _SameCalls()).append(call)
+    return {keys: grouped[keys] for keys in sorted(grouped, key=len, reverse=True)}
 
 
-def _by_wildcards(by_values: dict[Hashable, _SameCalls], values: list[plain.Json]) -> _SameCalls | None:
+def _by_wildcards(
+    by_values: dict[Hashable, _SameCalls], keys: tuple[str, ...], values: list[plain.Json]
+) -> _SameCalls | None:
     """Find the calls that match when a part that was redacted, or is not compared, stands for any value."""
+
+    def fit(same: _SameCalls) -> bool:
+        listed = [same[0]["args"][key] for key in keys]
+        return redaction.fits(listed, _aligned(listed, values))
+
     return by_values.get(plain.frozen(redaction.redact(values))) or next(
-        (one for one in by_values.values() if redaction.fits(one.values, _aligned(one.values, values))), None
+        filter(fit, by_values.values()), None
     )

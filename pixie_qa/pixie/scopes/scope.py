@@ -9,7 +9,7 @@ from pixie.clock import perf_counter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any, Literal
 
     from pixie.errors import MechanicalError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pixie.remote.processes import ChildProcesses
     from pixie.scopes.background import BackgroundWork
     from pixie.scopes.conversation import Conversation
-    from pixie.scopes.inputs import Inputs
+    from pixie.scopes.inputs import Inputs, Item
     from pixie.scopes.jobs import Jobs
     from pixie.scopes.network import NetworkRule
     from pixie.settings import Settings
@@ -77,6 +77,10 @@ class Scope:
         """Called as the scope ends, to complete events that are still open."""
         self.started = perf_counter()
 
+    @property
+    def input_items(self) -> Mapping[str, Item]:
+        return {} if self.inputs is None else self.inputs.items
+
     def answer(self, name: str, args: JsonObject | None) -> Json:
         """Return what the entry holds for this input: a `value` or `raises`, as the dataset gives it."""
         assert self.inputs is not None
@@ -118,9 +122,9 @@ class Scope:
             call.share_objects_with(self._last_llm_call)
         self._last_llm_call = call
 
-    def finished_events(self) -> list[Event]:
-        """Return copies of the events, since work that is still running may change the originals."""
-        return [event.copy() for event in self.events]
+    def finished_events(self, first: int = 0) -> list[Event]:
+        """Return the events as they are now. Those that running work could still change are copies."""
+        return [event if event.is_final() else event.copy() for event in self.events[first:]]
 
     def settle(self, event: Event) -> None:
         """Note that an event is complete. Only a `RemoteScope` has work to do here."""

@@ -38,6 +38,7 @@ class App:
             raise RunnableError(f"{reference} has no run(){defines}", _FORM)
         self.run: Callable[[Any], Any] = run
         self.argument_type = self._argument_type(run)
+        self._only_field = _only_field(self.argument_type)
         self.is_async = signatures.is_async(run)
 
     def create(self) -> Any:
@@ -67,8 +68,8 @@ class App:
 
     def argument(self, input_data: Any) -> Any:
         value = plain.copy(input_data)
-        if isinstance(value, str) and (field := _only_field(self.argument_type)):
-            value = {field: value}
+        if isinstance(value, str) and self._only_field:
+            value = {self._only_field: value}
         try:
             return validate(value, self.argument_type)
         except Exception as error:  # the app's own validators can raise anything

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import Context, copy_context
+from contextvars import Context
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -29,11 +29,22 @@ class Blocked(Exception):
     """User code is holding a thread that the run cannot go on without."""
 
 
-def exit_if_forked(process: int, error: BaseException) -> None:
-    """A child that the app forked ends where its exception would have ended it, and does not go on as pixie."""
+def exit_if_forked(process: int, error: BaseException | None) -> None:
+    """A child that the app forked ends where it would have left the app's code, and does not go on as pixie."""
     if os.getpid() != process:
-        code = error.code if isinstance(error, SystemExit) else 1
+        code = error.code if isinstance(error, SystemExit) else error
         os._exit(code if isinstance(code, int) else int(code is not None))
+
+
+def outcome_of(call: Callable[[], Any]) -> CallOutcome:
+    process = os.getpid()
+    outcome: CallOutcome
+    try:
+        outcome = call(), None
+    except BaseException as error:
+        outcome = None, error
+    exit_if_forked(process, outcome[1])
+    return outcome
 
 
 class CallThread:
@@ -57,15 +68,10 @@ class CallThread:
         self._calls.put((call, report))
 
     def serve(self) -> None:
-        self.thread_id, process = threading.get_ident(), os.getpid()
+        self.thread_id = threading.get_ident()
         while (job := self._calls.get()) is not None:
-            outcome: CallOutcome
             self.busy_since = monotonic()
-            try:
-                outcome = job[0](), None
-            except BaseException as error:
-                exit_if_forked(process, error)
-                outcome = None, error
+            outcome = outcome_of(job[0])
             self.busy_since = None
             job[1](outcome)
 
@@ -78,7 +84,8 @@ class AppThreads:
         self.interrupted_at: float | None = None
         self.on_poll: Callable[[], None] = lambda: None
         """Called on the supervising thread, many times a second."""
-        self._idle: list[CallThread] = []
+        self.idle: list[CallThread] = []
+        """The threads that are free for a sync call."""
         self._start_home(home)
 
     def _start_home(self, home: CallThread | None) -> None:
@@ -129,31 +136,6 @@ class AppThreads:
                 loop.run_forever()
         return task.result()
 
-    async def in_thread(self, function: Callable[[], T], thread: CallThread | None = None) -> T:
-        """Call sync code in the current context, on `thread` or on any thread that is free."""
-        loop, context = self.loop, copy_context()
-        done: asyncio.Future[CallOutcome] = loop.create_future()
-
-        def report(outcome: CallOutcome) -> None:
-            with suppress(RuntimeError):  # the run is over, and its loop closed
-                loop.call_soon_threadsafe(_resolve, done, outcome)
-
-        (thread or self).submit(lambda: context.run(function), report)
-        value, error = await done
-        if error is not None:
-            raise error
-        return value  # type: ignore[no-any-return]
-
-    def submit(self, call: Callable[[], Any], report: Callable[[CallOutcome], None]) -> None:
-        """Start a call on any thread that is free. That thread then calls `report`."""
-        worker = self._idle.pop() if self._idle else CallThread.started()
-
-        def free_and_report(outcome: CallOutcome) -> None:
-            self._idle.append(worker)
-            report(outcome)
-
-        worker.submit(call, free_and_report)
-
     def abandon(self) -> None:
         """Leave a blocked home thread and its loop behind, so that `teardown()` can still run."""
         self.home.close()
@@ -163,7 +145,7 @@ class AppThreads:
         deadline = monotonic() + GRACE
         with suppress(Blocked):
             self.supervise(self._close_loop, lambda: monotonic() > deadline)
-        for thread in (self.home, *self._idle):
+        for thread in (self.home, *self.idle):
             thread.close()
 
     def _close_loop(self) -> None:
@@ -177,8 +159,3 @@ class AppThreads:
         self.run_loop(cancel_remaining_tasks(), Context())
         asyncio.set_event_loop(None)
         self.loop.close()
-
-
-def _resolve(future: asyncio.Future[CallOutcome], outcome: CallOutcome) -> None:
-    if not future.done():
-        future.set_result(outcome)

@@ -7,21 +7,23 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pixie.clock import perf_counter
 from pixie.errors import MechanicalError, NothingCapturedError, did_you_mean
 from pixie.evaluators.evaluable import Evaluable, Place, evaluable_of
 from pixie.model.captures import NamedData, captures_in
 from pixie.model.dataset import Simulate
-from pixie.model.events import Event, llm_calls_in, wraps_in
+from pixie.model.events import Event, WrapEvent, llm_calls_in
 from pixie.model.results import TrialInfo, TrialResult, Turn, TurnInfo, joined
 from pixie.model.rows import ErrorRow, Row, error_row
 from pixie.plain import UNSET, Json, JsonObject
-from pixie.runner.execution.app_threads import CallThread
 from pixie.runner.execution.session import AppSession
-from pixie.runner.execution.trial import Trial, empty_turn_errors
+from pixie.runner.execution.sync_calls import SyncCalls
+from pixie.runner.execution.trial import Trial, empty_turn_error
 from pixie.runner.execution.turn_inputs import TurnInputs
 from pixie.runner.execution.users import Said, SimulatedUserError, user_failure
+from pixie.runner.execution.watchdog import YIELD_SECONDS
 from pixie.runner.jobs import Job
 from pixie.scopes.inputs import Inputs
 from pixie.scopes.scope import Scope, current
@@ -37,13 +39,16 @@ class _OpenTurn:
     user_calls: list[Event]
     """The simulated user made these to come up with `input_data`."""
     returned: Json = UNSET
+    turn: Turn | None = None
+    """The turn as it was when `run()` returned."""
 
     def with_events(self, events: list[Event]) -> Turn:
         """What `run()` returned is the reply unless a value was wrapped as one. A wrapped callable is an action."""
-        turn = Turn(outputs=captures_in(events), events=events)
-        if self.returned is not UNSET and not _wrapped_values(turn):
-            turn.outputs.append(NamedData("output", self.returned))
-        return turn
+        if self.turn is None or self.turn.events != events:
+            self.turn = turn = Turn([], captures_in(events), events)
+            if self.returned is not UNSET and not _wrapped_values(turn):
+                turn.outputs.append(NamedData("output", self.returned))
+        return self.turn
 
 
 class ConversationTrial(Trial):
@@ -68,30 +73,36 @@ class ConversationTrial(Trial):
         self._has_user_failed = False
 
     async def call_app(
-        self, thread: CallThread | None, is_late: Callable[[Trial], bool]
+        self, calls: SyncCalls, is_late: Callable[[Trial], bool]
     ) -> tuple[object, ErrorRow | None]:
-        self.scope.started = perf_counter()
+        self.scope.started = yielded_at = perf_counter()
         for position, step in enumerate(self._steps):
-            self._inputs.begin(step)
-            most = step.simulate.max_turns if step.simulate else 1
+            if step.eval_input:
+                self._inputs.begin(step.eval_input)
+            input_data, user = step.input_data, step.simulate
+            most = user.max_turns if user else 1
             for count in range(1, most + 1):
-                said = Said(step.input_data)
-                if step.simulate and not self._is_over():
+                if user:
                     must_speak = count == 1 and bool(step.evaluators or not self._infos)
-                    said = await self._ask_user(step.simulate, must_speak=must_speak)
-                if self._is_over():
-                    return None, None
-                if said.stop:
-                    self._infos[-1].user_stopped = said.stop
-                    break
+                    input_data, stop = await self._ask_user(user, must_speak=must_speak)
+                    if self._is_over():
+                        return None, None
+                    if stop:
+                        self._infos[-1].user_stopped = stop
+                        break
                 is_last = position == len(self._steps) - 1 and count == most
-                failure = await self._take_turn(position, said.input_data, thread, is_last_turn=is_last)
+                failure = await self._take_turn(position, input_data, calls, is_last_turn=is_last)
                 if failure or self._is_over() or is_late(self):
                     return None, failure
-                with suppress(asyncio.CancelledError):  # If it was ours, the scope is abandoned.
-                    await asyncio.sleep(0)  # Turns that never wait would otherwise hold the loop as one.
+                # Turns that never wait would hold the loop as one. The app's own tasks get to run between turns.
+                if self.scope.background or perf_counter() - yielded_at > YIELD_SECONDS:
+                    with suppress(asyncio.CancelledError):  # If it was ours, the scope is abandoned.
+                        await asyncio.sleep(0)
+                    if self._is_over():
+                        return None, None
+                    yielded_at = perf_counter()
             else:
-                self._infos[-1].user_stopped = "max_turns" if step.simulate else None
+                self._infos[-1].user_stopped = "max_turns" if user else None
         return None, None
 
     def end(self, returned: object, failure: ErrorRow | None) -> None:
@@ -113,29 +124,32 @@ class ConversationTrial(Trial):
         self._choose_evaluators()
 
     def evaluables(self) -> dict[int | None, Evaluable]:
-        entry, turns = self.job.entry, []
-        each = zip(self.turns, self._infos, self._inputs.in_force(self.turns, self._infos), strict=True)
-        for number, (turn, info, inputs) in enumerate(each, 1):
-            step, seconds = self._steps[info.step], info.duration_ms / 1000
-            turns.append(
-                evaluable_of(step, Turn(inputs, turn.outputs, turn.events), seconds, entry.description)
+        entry, given = self.job.entry, dict[int | None, Evaluable]()
+        for number, (turn, info) in enumerate(zip(self.turns, self._infos, strict=True), 1):
+            inputs = partial(self._inputs.in_force, turn, number)
+            one = evaluable_of(
+                self._steps[info.step], turn, info.duration_ms / 1000, entry.description, inputs
             )
-            turns[-1].place = Place(self._messages, number)
-        conversation = evaluable_of(entry, joined(self.turns), self.duration, entry.description)
-        conversation.place = Place(self._messages, turns=turns, goal=entry.goal)
-        return {None: conversation, **dict(enumerate(turns, 1))}
+            one.place, given[number] = Place(self._messages, number), one
+        if self.evaluators.members:
+            whole = evaluable_of(entry, joined(self.turns), self.duration, entry.description)
+            whole.place = Place(self._messages, turns=list(given.values()), goal=entry.goal)
+            given[None] = whole
+        return given
 
     def _setup_errors(self) -> list[Row]:
         found: list[Row] = []
-        for case, evaluators in zip(
-            self.job.entry.cases, [self.evaluators, *self._step_evaluators], strict=True
-        ):
+        every = [self.evaluators, *self._step_evaluators]
+        for case, evaluators in zip(self.job.entry.cases, every, strict=True):
             found += evaluators.errors
-            for loaded in evaluators.members:
+            for loaded in evaluators.members if case.expectation is UNSET else ():
                 if lack := loaded.missing_expectation(case):
                     found.append(error_row(lack, loaded.name))
-        users = (self._session.users.get(step.simulate.player) for step in self._steps if step.simulate)
-        found += [error_row(user) for user in users if isinstance(user, MechanicalError)]
+        for step in self._steps:
+            if step.simulate and isinstance(
+                user := self._session.users.get(step.simulate.player), MechanicalError
+            ):
+                found.append(error_row(user))
         return [row for place, row in enumerate(found) if found.index(row) == place]
 
     def _is_over(self) -> bool:
@@ -177,7 +191,7 @@ class ConversationTrial(Trial):
         self.scope.fail(error)
 
     async def _take_turn(
-        self, step: int, input_data: Json, thread: CallThread | None, *, is_last_turn: bool
+        self, step: int, input_data: Json, calls: SyncCalls, *, is_last_turn: bool
     ) -> ErrorRow | None:
         scope = self.scope
         opened = _OpenTurn(input_data, len(scope.events), self._user_calls)
@@ -186,15 +200,15 @@ class ConversationTrial(Trial):
         self._infos.append(info)
         self._user_calls, self._returned_at, self.turn_started = [], 0.0, perf_counter()
         scope.held_seconds = 0.0
-        returned, failure = await self._call_run(input_data, thread, is_last_turn=is_last_turn)
+        returned, failure = await self._call_run(input_data, calls, is_last_turn=is_last_turn)
         if scope.abandoned:
             return None
         info.duration_ms = self._turn_ms()
         opened.returned = UNSET if returned is None else captured(returned)
-        turn = opened.with_events(scope.events[opened.first_event :])
+        turn = opened.with_events(scope.finished_events(opened.first_event))
         info.reply = self._reply_names(turn)
         self._messages += turn.messages(input_data, info.reply)
-        return failure or next(iter(empty_turn_errors(turn)), None) or self._missing_reply(turn)
+        return failure or empty_turn_error(turn) or self._missing_reply(turn)
 
     def _turn_ms(self) -> float:
         return round(self._turn_seconds() * 1000, 3) or 0.001
@@ -204,8 +218,9 @@ class ConversationTrial(Trial):
         ends = [*(one.first_event for one in self._open_turns[1:]), len(events)]
         for number, (opened, end) in enumerate(zip(self._open_turns, ends, strict=False), 1):
             turn = opened.with_events(events[opened.first_event : end])
-            closing_calls = self._user_calls if number == len(ends) else []
-            turn.events = [*opened.user_calls, *turn.events, *closing_calls]
+            turn.events[:0] = opened.user_calls
+            if number == len(ends):
+                turn.events += self._user_calls
             for item in (*turn.events, *turn.outputs):
                 item.turn = number  # type: ignore[attr-defined]
             turns.append(turn)
@@ -214,12 +229,15 @@ class ConversationTrial(Trial):
     def _reply_names(self, turn: Turn) -> list[str]:
         if named := self._session.dataset.header.reply:
             return [named]
+        if wrapped := _wrapped_values(turn):
+            return wrapped
         outputs = list(dict.fromkeys(item.name for item in turn.outputs if item.purpose == "output"))
-        return _wrapped_values(turn) or (["output"] if "output" in outputs else outputs)
+        return ["output"] if "output" in outputs else outputs
 
     def _missing_reply(self, turn: Turn) -> ErrorRow | None:
-        named, names = self._session.dataset.header.reply, [item.name for item in turn.outputs]
-        if named is None or named in names:
+        if (named := self._session.dataset.header.reply) is None:
+            return None
+        if named in (names := [item.name for item in turn.outputs]):
             return None
         fix = did_you_mean(named, names, 'Correct "reply" in the dataset.')
         return error_row(NothingCapturedError(f"the app captured no reply named {named!r}", fix))
@@ -268,5 +286,10 @@ class ConversationTrial(Trial):
 
 
 def _wrapped_values(turn: Turn) -> list[str]:
-    events = (event for event in wraps_in(turn.events, "output") if event.args is None and not event.nested)
-    return list(dict.fromkeys(event.name for event in events if event.data is not UNSET))
+    names: dict[str, None] = {}
+    for event in turn.events:
+        if type(event) is not WrapEvent or event.args is not None or event.purpose != "output":
+            continue
+        if event.data is not UNSET and not event.nested:
+            names[event.name] = None
+    return list(names)

@@ -22,11 +22,9 @@ from pixie.evaluators.loading import LoadedEvaluator
 from pixie.model.rows import Row
 from pixie.runner.execution.app_threads import exit_if_forked
 from pixie.runner.execution.session import AppSession
-from pixie.runner.execution.watchdog import Watchdog
+from pixie.runner.execution.sync_calls import SyncCalls
+from pixie.runner.execution.watchdog import YIELD_SECONDS, Watchdog
 from pixie.scopes.scope import Scope, current
-
-_YIELD_SECONDS = 0.005
-"""A task lets the loop run after this long, so that many quick evaluators do not look like one that blocks."""
 
 
 @dataclass(slots=True)
@@ -104,6 +102,7 @@ class CallQueues:
         self._session, self._watchdog = session, watchdog
         self._loop = session.app_threads.loop
         self._async, self._sync = _Queue(self._start_task), _Queue(self._start_thread)
+        self._threads = SyncCalls(session.app_threads)
         self._from_threads: deque[tuple[Call, Row | None]] = deque()
         self._is_told_of_threads = False
         self._tasks: set[asyncio.Task[None]] = set()
@@ -129,12 +128,8 @@ class CallQueues:
     def _add_workers(self) -> None:
         """One is added at a time. If the first is slow to come back for more, it adds the next."""
         for queue in (self._async, self._sync):
-            is_one_starting = any(worker.call is None for worker in queue.workers)
-            if (
-                queue.waiting
-                and not is_one_starting
-                and len(queue.workers) < self._session.settings.concurrency
-            ):
+            has_room = queue.waiting and len(queue.workers) < self._session.settings.concurrency
+            if has_room and all(worker.call for worker in queue.workers):
                 queue.workers.add(worker := _Worker())
                 queue.start_worker(worker)
 
@@ -160,7 +155,7 @@ class CallQueues:
         while call := self._async.take(worker):
             await self._await(call)
             # The next evaluator must not get a context variable or a cancellation that was meant for this one.
-            if task.cancelling() or copy_context() != untouched or perf_counter() - began > _YIELD_SECONDS:
+            if task.cancelling() or copy_context() != untouched or perf_counter() - began > YIELD_SECONDS:
                 return
 
     async def _await(self, call: Call) -> None:
@@ -181,9 +176,7 @@ class CallQueues:
         call.finish(row)
 
     def _start_thread(self, worker: _Worker) -> None:
-        self._session.app_threads.submit(
-            lambda: self._make_calls(worker), lambda _: self._on_loop(self._retire, self._sync, worker)
-        )
+        self._threads.submit(lambda: self._make_calls(worker), lambda _: self._retire(self._sync, worker))
 
     def _make_calls(self, worker: _Worker) -> None:
         while call := self._sync.take(worker):
@@ -195,7 +188,8 @@ class CallQueues:
     def _tell_loop(self) -> None:
         if not self._is_told_of_threads:
             self._is_told_of_threads = True
-            self._on_loop(self._take_from_threads)
+            with suppress(RuntimeError):  # The run is over, and its loop is closed.
+                self._loop.call_soon_threadsafe(self._take_from_threads)
 
     def _take_from_threads(self) -> None:
         self._is_told_of_threads = False
@@ -206,10 +200,6 @@ class CallQueues:
             else:
                 call.finish(row)
         self._add_workers()
-
-    def _on_loop(self, function: Callable[..., None], *arguments: object) -> None:
-        with suppress(RuntimeError):  # The run is over, and its loop is closed.
-            self._loop.call_soon_threadsafe(function, *arguments)
 
 
 def _call_sync(call: Call) -> Row | None:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from contextvars import Context
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from pixie.clock import monotonic, perf_counter
 from pixie.errors import EvaluatorError, MechanicalError
@@ -17,6 +17,7 @@ from pixie.runner.execution import watchdog
 from pixie.runner.execution.app_threads import GRACE, Blocked, CallThread
 from pixie.runner.execution.scoring import Scoring
 from pixie.runner.execution.session import AppSession
+from pixie.runner.execution.sync_calls import SyncCalls
 from pixie.runner.execution.trial import Trial
 from pixie.runner.jobs import NOT_YET, Job, OnFinished
 from pixie.scopes.scope import runtime
@@ -32,11 +33,14 @@ _Work = Callable[[Trial], Awaitable[Sequence[Row] | None]]
 
 
 def new_trial(session: AppSession, job: Job) -> Trial:
-    if not job.entry.turns:
-        return Trial(session, job)
+    return (_conversation_trial() if job.entry.turns else Trial)(session, job)
+
+
+@cache
+def _conversation_trial() -> type[Trial]:
     from pixie.runner.execution.conversation import ConversationTrial
 
-    return ConversationTrial(session, job)
+    return ConversationTrial
 
 
 class Scheduler:
@@ -53,6 +57,7 @@ class Scheduler:
         is_single_threaded = self._concurrency == 1 and session.app is not None and not session.app.is_async
         self._only_thread = self._app_threads.home if is_single_threaded else None
         """At concurrency 1 a sync app runs on the thread that imported it, and the loop on another."""
+        self._app_calls = SyncCalls(self._app_threads, self._only_thread)
         self._running: dict[Trial, asyncio.Task[None]] = {}
         self._unscored: dict[Trial, asyncio.Task[None]] = {}
         self._watchdog = watchdog.Watchdog(self._timeout, self._concurrency)
@@ -163,7 +168,7 @@ class Scheduler:
         else:
             if self._concurrency == 1:
                 runtime.fallback_scope = scope
-            returned, failure = await trial.call_app(self._only_thread, self._is_late)
+            returned, failure = await trial.call_app(self._app_calls, self._is_late)
             if scope.abandoned:
                 return None
             trial.end(returned, self._timed_out() if self._is_late(trial) else failure)

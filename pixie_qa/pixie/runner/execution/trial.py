@@ -7,22 +7,23 @@ import inspect
 import os
 import threading
 from collections.abc import Callable, Sequence
-from types import AsyncGeneratorType, GeneratorType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import TYPE_CHECKING
 
 from pixie.clock import perf_counter
 from pixie.errors import EvaluatorError, ForgottenResponseError, MechanicalError, NothingCapturedError
 from pixie.evaluators.evaluable import Evaluable, evaluable_of
 from pixie.model.captures import NamedData, captures_in
-from pixie.model.events import Event, WrapEvent, llm_calls_in, wraps_in
+from pixie.model.events import Event, are_all_wraps, llm_calls_in, wraps_in
 from pixie.model.exchanges import FREE_OPERATIONS, RecordingChanges
 from pixie.model.faults import INJECTED
 from pixie.model.results import TrialInfo, TrialResult, Turn, joined
 from pixie.model.rows import ErrorRow, Row, app_error_row, error_row, errors_in
 from pixie.plain import Json
 from pixie.runner.execution.app import App
-from pixie.runner.execution.app_threads import CallThread, exit_if_forked
+from pixie.runner.execution.app_threads import exit_if_forked
 from pixie.runner.execution.session import AppSession
+from pixie.runner.execution.sync_calls import SyncCalls
 from pixie.runner.jobs import Job
 from pixie.runner.unused import required_names, unread_inputs_error
 from pixie.scopes.inputs import given_inputs
@@ -66,22 +67,22 @@ class Trial:
             scope.recorded_calls = FaultyCalls(job.entry.llm_fault, scope.recorded_calls, self.recording)
         self.turn_started = scope.started
         """When the time limit began to run."""
-        self.turns = [Turn()]
+        self.turns = [Turn([], [], [])]
         self.duration = 0.0
         self._session = session
 
     async def call_app(
-        self, thread: CallThread | None, is_late: Callable[[Trial], bool]
+        self, calls: SyncCalls, is_late: Callable[[Trial], bool]
     ) -> tuple[object, ErrorRow | None]:
         """Return what `run()` returned, or the row for how it failed.
 
-        A sync app runs on `thread`, or on a free one if that is None. `is_late` tells whether time has run out.
+        A sync app is run by `calls`. `is_late` tells whether time has run out.
         """
         self.scope.started = self.turn_started = perf_counter()
-        return await self._call_run(self.job.entry.input_data, thread)
+        return await self._call_run(self.job.entry.input_data, calls)
 
     async def _call_run(
-        self, input_data: Json, thread: CallThread | None, *, is_last_turn: bool = True
+        self, input_data: Json, calls: SyncCalls, *, is_last_turn: bool = True
     ) -> tuple[object, ErrorRow | None]:
         app, scope, process = self._session.app, self.scope, os.getpid()
         assert app is not None
@@ -91,10 +92,8 @@ class Trial:
             if app.is_async:
                 returned = app.run(argument)
             else:
-                returned = await self._session.app_threads.in_thread(
-                    lambda: self._call_sync(app, argument), thread
-                )
-            if inspect.isawaitable(returned):
+                returned = await calls.call(self._call_sync, app, argument)
+            if type(returned) is CoroutineType or (returned is not None and inspect.isawaitable(returned)):
                 returned = await returned
             if type(returned) is AsyncGeneratorType:
                 returned = _as_one([item async for item in returned])
@@ -122,7 +121,9 @@ class Trial:
         turn.outputs = captures_in(turn.events)
         if returned is not None and self._is_the_reply(returned, turn):
             turn.outputs.append(NamedData("output", captured(returned)))
-        self._errors = self._failures(failure) or self._unused_calls(turn.events) or empty_turn_errors(turn)
+        self._errors = self._failures(failure) or self._unused_calls(turn.events)
+        if not self._errors and (empty := empty_turn_error(turn)):
+            self._errors = [empty]
         if self._errors:
             self.to_score = []
 
@@ -171,7 +172,7 @@ class Trial:
     def evaluables(self) -> dict[int | None, Evaluable]:
         """Return what to give each of `to_score`, by its `turn`."""
         entry, turn = self.job.entry, self.turns[0]
-        turn.inputs = given_inputs(entry.input_data, self.scope.inputs, turn.events)
+        turn.inputs = given_inputs(entry.input_data, self.scope.input_items, turn.events)
         return {None: evaluable_of(entry, turn, self.duration, entry.description)}
 
     def unscored_rows(self, cause: str, fix: str) -> Sequence[Row]:
@@ -185,7 +186,7 @@ class Trial:
         info.trial, info.input_hash, info.scoring_hash = job.trial, job.input_hash, job.scoring_hash
         info.duration_ms = round(self.duration * 1000, 2)
         info.state_rows = [index for index, item in enumerate(whole.outputs) if item.purpose == "state"]
-        if not all(type(event) is WrapEvent for event in whole.events):
+        if not are_all_wraps(whole.events):
             info.note_traffic(whole.events)
         rows = [*rows, *self._errors]
         if self._kept_rows:
@@ -194,8 +195,8 @@ class Trial:
             rows.sort(key=lambda row: order.get((row.evaluator or "", row.turn), len(order)))
         if job.stored is not None:
             info.unread_inputs = job.stored.info.unread_inputs
-        elif whole.outputs and all(row.evaluator for row in rows):
-            info.unread_inputs = self._unread_inputs()
+        elif (unread := self._unread_inputs()) and whole.outputs and all(row.evaluator for row in rows):
+            info.unread_inputs = unread
         result = TrialResult(self._session.dataset.index, job.index, info, rows, self.turns)
         if info.unread_inputs and result.status in ("passed", "pending"):
             result.rows = [error_row(unread_inputs_error(info.unread_inputs))]
@@ -203,7 +204,7 @@ class Trial:
 
     def _describe(self) -> TrialInfo:
         entry, turn = self.job.entry, self.turns[0]
-        turn.inputs = turn.inputs or given_inputs(entry.input_data, self.scope.inputs, turn.events)
+        turn.inputs = turn.inputs or given_inputs(entry.input_data, self.scope.input_items, turn.events)
         return self.evaluators.describe(entry)
 
     def _unread_inputs(self) -> list[str]:
@@ -248,9 +249,8 @@ class Trial:
             return [] if unused is None else [error_row(unused)]
         if (recording := self.recording) is None:
             return []
-        if recording.mode == "live" and llm_calls_in(
-            events
-        ):  # A live run asks only that a model is still called.
+        # A live run asks only that a model is still called.
+        if recording.mode == "live" and llm_calls_in(events):
             self.recording = None
             return []
         try:
@@ -260,17 +260,20 @@ class Trial:
         return [] if error is None else [error_row(error)]
 
 
-def empty_turn_errors(turn: Turn) -> list[ErrorRow]:
+def empty_turn_error(turn: Turn) -> ErrorRow | None:
     """Return the error for a turn in which the app raised nothing, yet left nothing worth scoring."""
-    calls = [call for call in llm_calls_in(turn.events) if not call.nested]
-    calls = [call for call in calls if INJECTED not in (call.error or "")]
+    if turn.outputs and are_all_wraps(turn.events):
+        return None
+    calls = [
+        call for call in llm_calls_in(turn.events) if not call.nested and INJECTED not in (call.error or "")
+    ]
     errors = [call.error for call in calls if call.error or call.operation not in FREE_OPERATIONS]
     if errors and all(errors):
-        return [app_error_row("LLMCallsFailed", f"none of the app's LLM calls succeeded: {errors[-1]}")]
+        return app_error_row("LLMCallsFailed", f"none of the app's LLM calls succeeded: {errors[-1]}")
     if not turn.outputs:
         fix = 'Mark the answer with pixie.wrap(answer, purpose="output", name="answer"), or return it from run().'
-        return [error_row(NothingCapturedError("the app ran, but nothing was captured", fix))]
-    return []
+        return error_row(NothingCapturedError("the app ran, but nothing was captured", fix))
+    return None
 
 
 def _as_one(items: list[object]) -> object:

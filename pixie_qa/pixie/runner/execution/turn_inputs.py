@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 
 from pixie.model.captures import NamedData
-from pixie.model.dataset import Entry, EntryTurn
-from pixie.model.events import wraps_in
-from pixie.model.results import Turn, TurnInfo, steps_begun
+from pixie.model.dataset import Entry, EvalInput
+from pixie.model.results import Turn, TurnInfo
 from pixie.plain import Json
 from pixie.runner.unused import required_names
 from pixie.scopes.inputs import Inputs, Item, given_inputs, items_by_name
@@ -18,47 +17,37 @@ class TurnInputs:
         self._steps, self._inputs, self._first_items = entry.turns, inputs, inputs.items
         self._required = dict.fromkeys(required_names(entry.eval_input))
         self._replaced_unread: list[str] = []
+        self._in_force: list[Mapping[str, Item]] = []
+        """The items that held in each turn, once `store` has run."""
 
-    def begin(self, step: EntryTurn) -> None:
-        """Give the app this step's inputs from now on."""
-        if items := items_by_name(step.eval_input):
-            self._replaced_unread += self._unread_among(items)
-            for name in items:
-                self._required.pop(name, None)
-            self._required |= dict.fromkeys(required_names(step.eval_input))
-            self._inputs.replace(items)
+    def begin(self, given: EvalInput) -> None:
+        """Give the app a step's inputs from now on."""
+        items = items_by_name(given)
+        self._replaced_unread += self._unread_among(items)
+        for name in items:
+            self._required.pop(name, None)
+        self._required |= dict.fromkeys(required_names(given))
+        self._inputs.replace(items)
 
     def unread(self) -> list[str]:
         return list(dict.fromkeys([*self._replaced_unread, *self._unread_among(self._required)]))
 
     def store(self, turns: list[Turn], infos: list[TurnInfo], said: list[Json]) -> None:
         """Give each turn only the inputs that are new in it, so that a large one is not stored again and again."""
-        for number, (turn, (new, in_force)) in enumerate(zip(turns, self._by_turn(infos), strict=True), 1):
-            asked = (event.name for event in wraps_in(turn.events, "input"))
-            new |= {name: in_force[name] for name in asked if "calls" in in_force.get(name, ())}
-            turn.inputs = self._given(said[number - 1], new, turn)
-            for item in turn.inputs:
-                item.turn = number
+        new = in_force = self._first_items
+        next_step = 0
+        for number, (turn, info) in enumerate(zip(turns, infos, strict=True), 1):
+            for step in self._steps[next_step : info.step + 1]:  # A simulated user may take no turn.
+                if step.eval_input:
+                    new = {**new, **items_by_name(step.eval_input)}
+                    in_force = {**in_force, **new}
+            self._in_force.append(in_force)
+            turn.inputs = given_inputs(said[number - 1], in_force, turn.events, number, new)
+            new, next_step = {}, info.step + 1
 
-    def in_force(self, turns: list[Turn], infos: list[TurnInfo]) -> Iterator[list[NamedData]]:
-        """Yield all the inputs that each turn had, after `store`."""
-        for turn, (_, in_force) in zip(turns, self._by_turn(infos), strict=True):
-            yield self._given(turn.inputs[0].value, in_force, turn)
+    def in_force(self, turn: Turn, number: int) -> list[NamedData]:
+        """Return all the inputs that a turn had, after `store`."""
+        return given_inputs(turn.inputs[0].value, self._in_force[number - 1], turn.events)
 
     def _unread_among(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name in self._required and name not in self._inputs.read]
-
-    def _by_turn(self, infos: list[TurnInfo]) -> Iterator[tuple[dict[str, Item], dict[str, Item]]]:
-        """Yield the items that are new in each turn, and those that hold in it."""
-        new = dict(self._first_items)
-        in_force: dict[str, Item] = {}
-        for begun in steps_begun(infos):
-            new |= items_by_name(item for step in begun for item in self._steps[step].eval_input)
-            in_force |= new
-            yield new, in_force
-            new = {}
-
-    def _given(self, input_data: Json, items: dict[str, Item], turn: Turn) -> list[NamedData]:
-        inputs = Inputs(items)
-        inputs.may_call = self._inputs.may_call
-        return given_inputs(input_data, inputs, turn.events)

@@ -14,6 +14,7 @@ from pixie.model.results import UserStop
 from pixie.plain import Json, JsonObject
 from pixie.project import Project
 from pixie.runner.execution.app_threads import AppThreads
+from pixie.runner.execution.sync_calls import SyncCalls
 from pixie.settings import Settings
 from pixie.usercode import tracebacks
 from pixie.usercode.references import resolve
@@ -72,7 +73,7 @@ async def _ask_function(
     function: Callable[..., Any], user: Simulate, messages: list[JsonObject], threads: AppThreads
 ) -> Said:
     call = partial(function, plain.copy(messages))
-    said = call() if is_async(function) else await threads.in_thread(call)
+    said = call() if is_async(function) else await SyncCalls(threads).call(call)
     if inspect.isawaitable(said):
         said = await said
     if said is None:
