@@ -59,7 +59,8 @@ def test_a_chosen_evaluator_scores_every_row_and_a_limit_takes_a_sample(project)
     imported(project, "t", SAMPLES / "promptfoo-echo.csv", "--evaluator", "Security", "--limit", 1)
     dataset = json.loads((project.root / "pixie_qa/datasets/t.json").read_text())
     assert dataset["evaluators"] == ["Security"]
-    assert [entry["evaluators"] for entry in dataset["entries"]] == [["...", "Contains"]]
+    [(shared, own)] = [entry["evaluators"] for entry in dataset["entries"]]
+    assert (shared, own["name"]) == ("...", "icontains")
 
 
 def test_files_that_powershell_wrote_as_utf16_work_like_any_other(project):

@@ -16,6 +16,7 @@ from pixie.datasets.reading import dataset_from
 from pixie.datasets.tabular.spool import Spool
 from pixie.datasets.tabular.tables import Table
 from pixie.errors import MechanicalError
+from support.evaluables import case
 from support.project import REPOSITORY
 
 SAMPLES = REPOSITORY / "tests/fixtures/importers"
@@ -203,14 +204,11 @@ def test_a_check_on_a_variable_that_could_not_be_filled_in_is_left_pending(read)
 
 
 def test_a_promptfoo_sheet_as_people_save_it(read):
-    clean = read("a.csv", "q,__expected1,__metadata:t[]\nHi,icontains:hi,a\n").rows
+    clean = read("a.csv", "q,__expected1,__metadata:t[]\nHi,hi,a\n").rows
     assert clean == [
-        {"input_data": "Hi", "expectation": "hi", "eval_metadata": {"t": ["a"]}, "evaluators": ["Contains"]}
+        {"input_data": "Hi", "expectation": "hi", "eval_metadata": {"t": ["a"]}, "evaluators": ["ExactMatch"]}
     ]
-    assert (
-        read("b.csv", "\ufeffMy tests\n\n__EXPECTED1;q;__Metadata:t[]\r\n;;\r\n icontains:hi ;Hi;a").rows
-        == clean
-    )
+    assert read("b.csv", "\ufeffMy tests\n\n__EXPECTED1;q;__Metadata:t[]\r\n;;\r\n hi ;Hi;a").rows == clean
 
 
 @pytest.mark.parametrize(
@@ -276,6 +274,28 @@ def test_a_pattern_passes_what_javascript_does_or_is_left_pending(read, pattern,
     [check] = row["evaluators"]
     found = None if check["use"] == GRADED_LATER else bool(re.search(check["with"]["pattern"], output))
     assert found is passes
+
+
+@pytest.mark.parametrize(
+    ("cell", "output", "passes"),
+    [
+        ("not-contains:error", {"error": "timeout"}, False),
+        ("not-icontains:ERROR", {"error": "timeout"}, False),
+        ("not-icontains-any:a,null", {"city": None}, False),
+        ("not-regex:^.*error", [{"error": 1}], False),
+        ('not-equals:{"a":1}', {"a": 1}, False),
+        ("starts-with:Hello", {"reply": "Hello"}, False),
+        ("regex:^yes$", ["yes", "no"], False),
+        ('{"a":1}', {"a": 2}, False),
+        ('{"a":1}', {"a": 1}, True),
+        ('icontains:"CITY":"zürich"', {"city": "Zürich"}, True),
+        ("icontains:42", "1420", True),
+        ("not-contains:error", {"city": "Lima"}, True),
+    ],
+)
+def test_a_text_check_reads_a_structure_as_promptfoo_does(read, cell, output, passes):
+    [check] = read("t.tsv", f"q\t__expected\nx\t{cell}").rows[0]["evaluators"]
+    assert getattr(pixie, check["use"])(**check["with"])(case(output)).score == passes
 
 
 def test_a_letter_has_to_be_the_whole_answer_even_among_longer_ones(read):

@@ -62,11 +62,16 @@ class Case:
             self.expectation = value
         return plain.same(self.expectation, value)
 
+    def check_pattern(self, name: str, pattern: str, *, absent: bool = False) -> None:
+        """Search the output as one text. That of a structure is its JSON, with the keys."""
+        arguments = {"pattern": pattern, "as_json": True} | ({"absent": True} if absent else {})
+        self.check("Regex", arguments, name=name)
+
     def check_equal(self, value: Json) -> None:
         if self.expect(value):
             self.check("ExactMatch")
         elif isinstance(value, str):
-            self.check("Regex", {"pattern": rf"\A{literal(value)}\Z"}, name="equals")
+            self.check_pattern("equals", rf"\A{literal(value)}\Z")
         else:
             self.check("ValidJSON", {"schema": {"const": value}}, name="equals")
 

@@ -12,6 +12,7 @@ from pydantic import Field
 from pixie import plain
 from pixie.datasets.documents import parse_document
 from pixie.datasets.importers.cases import Case, ForeignModel, NoEquivalent, literal
+from pixie.datasets.tabular.tables import parse_cell
 from pixie.errors import FileFormatError
 from pixie.plain import Json, JsonObject
 
@@ -60,19 +61,13 @@ def add_check(case: Case, check: Assertion, options: JsonObject, resolve: Callab
 
 def _convert(case: Case, check: Assertion, value: Json) -> None:
     kind, threshold = check.type, check.threshold
-    if found := re.fullmatch(r"(not-)?(i?)contains(-any|-all)?", kind):
-        terms = _terms(value) if found[3] else [_text(value)]
-        _convert_contains(case, kind, terms, is_absent=bool(found[1]), any_case=bool(found[2]))
-    elif kind == "equals" and isinstance(value, dict | list):  # The output may be this as JSON text.
+    if kind == "equals" and isinstance(value, dict | list):  # The output may be this as JSON text.
         case.check("ValidJSON", {"schema": {"const": value}}, name=kind)
-    elif kind == "equals" and value is not None:
+    elif kind == "equals" and value is not None and parse_cell(value) is value:
         case.check_equal(plain.as_text(value))
-    elif kind == "not-equals":
-        _add_pattern(case, kind, rf"\A{literal(_text(value))}\Z")
-    elif kind in ("starts-with", "not-starts-with"):
-        _add_pattern(case, kind, rf"\A{literal(_text(value))}")
-    elif kind in ("regex", "not-regex"):
-        _add_pattern(case, kind, _python_pattern(_text(value)))
+    elif patterns := _patterns(kind, value):
+        for pattern in patterns:
+            case.check_pattern(kind, pattern, absent=kind.startswith("not-"))
     elif kind == "is-json":
         case.check("ValidJSON", {"schema": _schema(value)} if value else None)
     elif kind == "latency" and threshold is not None:
@@ -112,25 +107,27 @@ def _convert_judged(case: Case, check: Assertion, value: Json) -> None:
         raise NoEquivalent
 
 
-def _convert_contains(case: Case, kind: str, terms: list[str], *, is_absent: bool, any_case: bool) -> None:
-    needs_all = kind.endswith("-all") and len(terms) > 1
-    if is_absent and needs_all:
+def _patterns(kind: str, value: Json) -> list[str]:
+    """Return the patterns of a check on the output's text, or none for another kind of check.
+
+    Contains and NotContains would give other verdicts: they skip an object's keys, and read numbers whole.
+    """
+    match kind.removeprefix("not-"):
+        case "equals":
+            return [rf"\A{literal(_text(value))}\Z"]
+        case "starts-with":
+            return [rf"\A{literal(_text(value))}"]
+        case "regex":
+            return [_python_pattern(_text(value))]
+    if not (found := re.fullmatch(r"(not-)?(i?)contains(-any|-all)?", kind)):
+        return []
+    is_absent, any_case, how_many = found.groups()
+    terms = [literal(term) for term in (_terms(value) if how_many else [_text(value)])]
+    if how_many != "-all":
+        terms = ["|".join(terms)]
+    if is_absent and len(terms) > 1:
         raise NoEquivalent
-    if not any_case:  # pixie's Contains ignores the letter case, so it would pass more.
-        for pattern in map(literal, terms) if needs_all else ["|".join(map(literal, terms))]:
-            _add_pattern(case, kind, pattern)
-    elif is_absent:
-        case.check("NotContains", {"text": terms})
-    elif len(terms) > 1:
-        case.check("Contains", {"text": terms, "match": "all" if needs_all else "any"})
-    else:
-        case.check("Contains", None if case.expect(terms[0]) else {"text": terms[0]})
-
-
-def _add_pattern(case: Case, kind: str, pattern: str) -> None:
-    case.check(
-        "Regex", {"pattern": pattern} | ({"absent": True} if kind.startswith("not-") else {}), name=kind
-    )
+    return [f"(?i){term}" if any_case else term for term in terms]
 
 
 def _expect(case: Case, value: Json) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import regex
@@ -22,14 +23,15 @@ from pixie.plain import Json
 MAX_SECONDS = 2.0
 MAX_REPEATS = 100_000
 _COUNTED_REPEAT = regex.compile(r"\\.|[()]|\{(\d+)(?:,\d*)?\}", regex.DOTALL)
+_compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 @dataclass(frozen=True, kw_only=True)
 class Regex(Builtin):
     """A regular expression is found in the output or, with `absent`, is not.
 
-    It scores 1 or 0. `pattern` replaces the expectation. It raises EvaluatorError if the pattern is missing,
-    invalid or too slow.
+    It scores 1 or 0. `pattern` replaces the expectation, and `as_json` searches a structure's compact JSON in place
+    of its values. It raises EvaluatorError if the pattern is missing, invalid or too slow.
     """
 
     needs = "pattern=, eval_metadata.pattern or expectation"
@@ -37,6 +39,7 @@ class Regex(Builtin):
     alternatives = ("pattern", "pattern")
     pattern: str | None = None
     absent: bool = False
+    as_json: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,7 +52,8 @@ class Regex(Builtin):
 
     def __call__(self, evaluable: Evaluable) -> Evaluation:
         pattern = self._checked(self.given(evaluable))
-        for text in searched_texts(evaluable, self.output, for_absence=self.absent):
+        searched = _with_structures_as_json(evaluable) if self.as_json else evaluable
+        for text in searched_texts(searched, self.output, for_absence=self.absent):
             found = search(pattern, text)
             if not found and not (text.isascii() and pattern.isascii()):
                 found = search(unicodedata.normalize("NFC", pattern), as_searched(text))
@@ -68,6 +72,20 @@ class Regex(Builtin):
         if not isinstance(pattern, str) or not pattern:
             raise self.unfit("a pattern", pattern, "Give a regular expression that is not empty.")
         return pattern
+
+
+def _with_structures_as_json(evaluable: Evaluable) -> Evaluable:
+    """Return a view in which each capture is a text. A stream stays in chunks, since a word may span two."""
+    if all(isinstance(item.value, str) for item in evaluable.eval_output):
+        return evaluable
+    streams = {event["name"] for event in evaluable.trace if event["type"] == "wrap" and "stream" in event}
+    captures = [
+        item
+        if isinstance(item.value, str) or item.name in streams
+        else replace(item, value=_compact_json(item.value))
+        for item in evaluable.eval_output
+    ]
+    return replace(evaluable, eval_output=captures)
 
 
 @lru_cache(maxsize=512)
