@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -64,7 +65,16 @@ def files_named(project: Project, name: str) -> list[Path]:
     if named := [file for file in known if name in (file.stem, file.name)]:
         # A table often has the name of the dataset that reads it.
         return named if len(named) == 1 else [file for file in named if _name_in(file)] or named
-    return [file for file in known if _name_in(file) == name]
+    return [file for file in known if _may_be_named(file, name) and _name_in(file) == name]
+
+
+def _may_be_named(path: Path, name: str) -> bool:
+    """Search a file's text for a "name" key that could have this value, which is far quicker than parsing it."""
+    start = re.split(r"[^\w-]", name, flags=re.ASCII)[0]  # Any other character may be escaped.
+    with suppress(MechanicalError):
+        # In YAML, an anchor, an alias, a tag, a comment or a block's sign can come before the value.
+        return bool(re.search(rf"""name["']?\s*:\s*(?:["']?{start}|[&*!#|>])""", files.read_text(path)))
+    return False
 
 
 def _name_in(path: Path) -> str | None:
