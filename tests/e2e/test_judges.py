@@ -11,7 +11,9 @@ from support.judging import grading
 from support.llm_server import Reply, last_text
 from support.project import finish, wait_until
 
-JUDGES = [name for name, module in BUILTINS.items() if module in ("judges.general", "judges.rag")]
+JUDGES = [
+    name for name, module in BUILTINS.items() if module in ("judges.general", "judges.criteria", "judges.rag")
+]
 FULL = {"criteria": "Is kind.", "rubric": ["Is kind."], "context": "It is 6 March."}
 ECHO = "def run(text):\n    return text"
 

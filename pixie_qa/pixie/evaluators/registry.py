@@ -25,7 +25,8 @@ FAMILIES = {
         "builtin.budget": "Budget",
     },
     "LLM judges": {
-        "judges.general": "Factuality ClosedQA Battle Humor Security Sql Summary Translation Possible Moderation Rubric",
+        "judges.general": "Factuality Battle Humor Security Sql Summary Translation Possible Moderation",
+        "judges.criteria": "ClosedQA Rubric",
         "judges.rag": "Faithfulness ContextRelevancy AnswerRelevancy AnswerCorrectness",
         "judges.conversations": "GoalReached",
     },

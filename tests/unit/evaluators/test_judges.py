@@ -18,7 +18,9 @@ from support.evaluables import case, refused
 from support.judging import grading, schema_of
 from support.llm_server import Reply, last_text
 
-JUDGES = [name for name, module in BUILTINS.items() if module in ("judges.general", "judges.rag")]
+JUDGES = [
+    name for name, module in BUILTINS.items() if module in ("judges.general", "judges.criteria", "judges.rag")
+]
 FULL = {"criteria": "Is kind.", "rubric": ["Is kind."], "context": "It is 6 March."}
 FUNNY = '{"explanation": "Ha.", "grade": "funny"}'
 both_providers = pytest.mark.parametrize("model", ["anthropic:judge", "openai:judge"])

@@ -132,6 +132,11 @@ def is_blank(value: Json) -> bool:
     return not any(leaf is not None and str(leaf).strip() for leaf in plain.leaves(value))
 
 
+def optional_reference(evaluable: Evaluable) -> Material:
+    expected = evaluable.expectation
+    return {} if expected is plain.UNSET or is_blank(expected) else {"reference": expected}
+
+
 class GradingJudge(Judge):
     """This has the model pick one of a few named grades, which is steadier than asking it for a number."""
 

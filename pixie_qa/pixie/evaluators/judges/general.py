@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from pixie import plain
 from pixie.errors import EvaluatorError
 from pixie.evaluators.evaluable import Evaluable, Evaluation
-from pixie.evaluators.judges.base import Grade, GradingJudge, Material, is_blank
-from pixie.evaluators.judges.conversations import transcript
-from pixie.evaluators.quoting import brief
-from pixie.model.compared import Compared
-from pixie.plain import Json
+from pixie.evaluators.judges.base import Grade, GradingJudge, Material, optional_reference
 
 
 class ReferenceJudge(GradingJudge):
@@ -51,94 +45,6 @@ class Factuality(ReferenceJudge):
         "conflicts": Grade(0.0, "a fact in the answer conflicts with the reference"),
         "unrelated": Grade(0.0, "none of the facts of the reference, as in a refusal or an empty answer"),
     }
-
-
-@dataclass(frozen=True, kw_only=True)
-class CriteriaJudge(GradingJudge):
-    reads_every_turn = True
-    criteria: str | Sequence[str] | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.criteria is not None:
-            self._listed(self.criteria)
-
-    def material(self, evaluable: Evaluable) -> Material:
-        if not evaluable.is_conversation:
-            return super().material(evaluable)
-        return transcript(evaluable)
-
-    def criteria_for(self, evaluable: Evaluable, key: str) -> list[str]:
-        given = self.criteria or evaluable.eval_metadata.get(key)
-        if given is None:
-            raise EvaluatorError(
-                f"{self.title} needs eval_metadata.{key}, and the entry has none",
-                'Add it to the entry, or pass "with": {"criteria": …}.',
-            )
-        return self._listed(given)
-
-    def _listed(self, given: Json) -> list[str]:
-        criteria = list(given) if isinstance(given, list | tuple) else [given]
-        if not criteria or not all(isinstance(one, str) and one.strip() for one in criteria):
-            raise self.unfit("criteria", given, "Give a text that is not blank, or a list of them.")
-        return criteria
-
-
-class ClosedQA(CriteriaJudge):
-    """The output meets all of the criteria.
-
-    It scores 1 or 0. `criteria` is a text or a list, and defaults to `eval_metadata.criteria`. See `Judge` for the
-    shared arguments and the errors.
-    """
-
-    needs = "criteria= or eval_metadata.criteria"
-    takes_expectation = False
-    task = "Does the answer to the request meet the criteria?"
-    grades: ClassVar = {
-        "met": Grade(1.0, "the answer meets all of the criteria"),
-        "not_met": Grade(0.0, "the answer falls short of any of them"),
-    }
-
-    def compared(self, evaluable: Evaluable) -> list[Compared]:
-        return [Compared("criteria", "other", self.criteria_for(evaluable, "criteria"))]
-
-    def material(self, evaluable: Evaluable) -> Material:
-        return super().material(evaluable) | {"criteria": "\n".join(self.criteria_for(evaluable, "criteria"))}
-
-
-class Rubric(CriteriaJudge):
-    """The score is the share of your criteria that the output meets, each judged on its own.
-
-    `criteria` is a text or a list, and defaults to `eval_metadata.rubric`. See `Judge` for the shared arguments and
-    the errors.
-    """
-
-    needs = "criteria= or eval_metadata.rubric"
-    takes_expectation = False
-    task = "For each criterion, decide whether the answer meets it. A reference, if there is one, shows a good answer."
-    grades: ClassVar = {
-        "met": Grade(1.0, "the answer meets this criterion in full"),
-        "not_met": Grade(0.0, "the answer falls short of this criterion"),
-    }
-
-    def compared(self, evaluable: Evaluable) -> list[Compared]:
-        references = [Compared("reference", "other")] if _optional_reference(evaluable) else []
-        return [Compared("criteria", "other", self.criteria_for(evaluable, "rubric")), *references]
-
-    async def __call__(self, evaluable: Evaluable) -> Evaluation:
-        criteria = self.criteria_for(evaluable, "rubric")
-        material = _optional_reference(evaluable) | self.material(evaluable)
-        found, model = await self.grade_each(material, "criterion", criteria)
-        unmet = [judgement for judgement in found if judgement["grade"] != "met"]
-        reasons = " ".join(f"{brief(one['criterion'])}: {one['reasoning']}" for one in unmet or found)
-        met = len(found) - len(unmet)
-        reasoning = f"{met} of {len(found)} criteria are met. {'Not met: ' if unmet else ''}{reasons}"
-        return Evaluation(met / len(found), reasoning, {"criteria": found, "model": model})
-
-
-def _optional_reference(evaluable: Evaluable) -> Material:
-    expected = evaluable.expectation
-    return {} if expected is plain.UNSET or is_blank(expected) else {"reference": expected}
 
 
 class Battle(GradingJudge):
@@ -233,7 +139,7 @@ class Summary(GradingJudge):
     def material(self, evaluable: Evaluable) -> Material:
         return {
             "source": self.asked(evaluable),
-            **_optional_reference(evaluable),
+            **optional_reference(evaluable),
             "summary": self.actual(evaluable),
         }
 
@@ -260,7 +166,7 @@ class Translation(GradingJudge):
 
     def material(self, evaluable: Evaluable) -> Material:
         language = self.language or evaluable.eval_metadata.get("language")
-        target = ({"target_language": language} if language else {}) | _optional_reference(evaluable)
+        target = ({"target_language": language} if language else {}) | optional_reference(evaluable)
         if not target:
             raise EvaluatorError(
                 "Translation needs the target language or an expectation, and has neither",
