@@ -410,6 +410,14 @@ def test_accept_writes_nothing_that_would_make_the_dataset_unreadable(project):
     assert (result.code, "pickled" in result.stdout, path.read_text()) == (1, True, before)
 
 
+def test_an_accepted_output_cannot_name_a_file(project):
+    project.app("def run(text): return {'$file': '../../app.py'}")
+    project.dataset(cases("a"))
+    project.test()
+    dataset(project, "accept", "latest")
+    assert project.test().statuses == ["passed"]
+
+
 def test_yaml_loses_no_key_and_keeps_a_hex_code_as_text(project):
     start = "runnable: app.py:run\nevaluators: [Contains]\nentries:\n- input_data: "
     project.write("pixie_qa/datasets/code.yaml", start + "0x1F")

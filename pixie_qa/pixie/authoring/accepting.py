@@ -9,6 +9,7 @@ from pixie import files, media, plain, redaction
 from pixie.authoring.entry_results import EntryWithResult, with_results
 from pixie.datasets.editing import Editor, locked
 from pixie.datasets.json_edits import KeyPath
+from pixie.datasets.named_files import as_written
 from pixie.errors import MechanicalError, UsageError, did_you_mean
 from pixie.evaluators.protocol import SEARCHED
 from pixie.model.results import TrialResult, TurnInfo
@@ -75,7 +76,7 @@ def _accept_dataset(
                 change.refusal = "its expectation has been edited since that run, and the edit would be lost"
             if not change.refusal:
                 within = () if step is None else ("turns", step)
-                values["entries", position, *within, "expectation"] = change.new
+                values["entries", position, *within, "expectation"] = as_written(change.new)
             found.append(change)
     if values and write:
         editor.set_values(values)
