@@ -81,18 +81,22 @@ def load_project(start: Path | None = None, **flags: object) -> Project:
     """Find the project from `start` upward and load its `.env`. Flags that are None were not given."""
     root, table = _find_root((start or Path.cwd()).resolve())
     load_env_file(root / ".env")
+    project = _checked_project(root, table, flags)
+    redaction.configure(project.settings().redact)
+    return project
+
+
+def _checked_project(root: Path, table: dict[str, object], flags: Mapping[str, object]) -> Project:
     if not isinstance(variants := table.pop("variants", {}), dict):
         raise FileFormatError(
             "pyproject.toml, [tool.pixie] variants: it is not a table", "Write it as [tool.pixie.variants]."
         )
-    project = Project(
+    return Project(
         root,
         settings.checked(table, "pyproject.toml, [tool.pixie] {key}"),
         settings.from_environment() | settings.checked(flags, "--{flag}"),
         variants,
     )
-    redaction.configure(project.settings().redact)
-    return project
 
 
 def redact_patterns() -> tuple[str, ...]:
@@ -106,9 +110,7 @@ def redact_patterns() -> tuple[str, ...]:
 
 def find_results_dir() -> Path:
     """Find the results folder, without changing the environment of the app that asks."""
-    root, table = _find_root(Path.cwd().resolve())
-    table.pop("variants", None)
-    return Project(root, table, settings.from_environment()).results_dir
+    return _checked_project(*_find_root(Path.cwd().resolve()), {}).results_dir
 
 
 def is_workspace(folder: Path) -> bool:
@@ -129,9 +131,16 @@ def _pixie_table(path: Path) -> dict[str, object] | None:
     import tomllib
 
     try:
-        table = tomllib.loads(text).get("tool", {}).get("pixie")
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise FileFormatError(f"{files.shown(path)}: {error}", "Correct the TOML there.") from None
     except RecursionError:
         raise files.nested_too_deep(files.shown(path)) from None
-    return {key.replace("-", "_"): value for key, value in table.items()} if isinstance(table, dict) else None
+    match document:
+        case {"tool": {"pixie": dict(table)}}:
+            return {key.replace("-", "_"): value for key, value in table.items()}
+        case {"tool": {"pixie": _}}:  # Ignoring it could make a replayed run go live.
+            raise FileFormatError(
+                f"{files.shown(path)}: tool.pixie is not a table", "Write it as [tool.pixie]."
+            )
+    return None
