@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import traceback
 from pathlib import Path
 
@@ -27,10 +28,11 @@ def _as_mechanical(error: BaseException, workspace: Path) -> MechanicalError | N
     if isinstance(error, MechanicalError):
         return error
     if isinstance(error, ImportError) or (
-        isinstance(error, SyntaxError) and Path(error.filename or "").is_file()
+        isinstance(error, SyntaxError) and os.path.isfile(error.filename or "")
     ):
         return import_failure(error)
-    if isinstance(error, NameError | AttributeError | TypeError):
+    # A member of an exception group may never have been raised itself.
+    if isinstance(error, NameError | AttributeError | TypeError) and error.__traceback__:
         raised_in = traceback.extract_tb(error.__traceback__)[-1].filename
         if Path(raised_in).is_relative_to(workspace):
             return RunnableError(

@@ -23,10 +23,6 @@ def chain(error: BaseException | None, seen: set[int] | None = None) -> Iterator
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
 
 
-def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    return [frame for frame in traceback.extract_tb(error.__traceback__) if is_user_file(frame.filename)]
-
-
 def format_frames(frames: list[traceback.FrameSummary]) -> str:
     return "\n".join(
         f"{files.shown(frame.filename)}:{frame.lineno} in {frame.name}\n    {frame.line}".rstrip()
@@ -40,9 +36,12 @@ def headline(error: BaseException) -> str:
 
 def describe(error: BaseException) -> str:
     """Format the user's frames of the error and of its causes."""
-    parts = [format_frames(user_frames(error))]
+    parts = [format_frames(traceback.extract_tb(error.__traceback__))]
     for cause in list(chain(error))[1:6]:
-        parts += [f"from {plain.cut(headline(cause), 500)}", format_frames(user_frames(cause))]
+        parts += [
+            f"from {plain.cut(headline(cause), 500)}",
+            format_frames(traceback.extract_tb(cause.__traceback__)),
+        ]
     return "\n".join(filter(None, parts))
 
 
@@ -50,4 +49,7 @@ def place(error: BaseException) -> str:
     """Return the last line of the user's code that the error passed through, as `file:line`."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{files.shown(error.filename)}:{error.lineno}"
-    return next((f"{files.shown(frame.filename)}:{frame.lineno}" for frame in user_frames(error)[-1:]), "")
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if is_user_file(frame.filename):
+            return f"{files.shown(frame.filename)}:{frame.lineno}"
+    return ""
