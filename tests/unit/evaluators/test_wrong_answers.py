@@ -52,6 +52,16 @@ def test_contains_shows_the_word_around_a_match_and_can_demand_whole_words():
     assert [score(pixie.NotContains(words=words), "I know", "no") for words in (False, True)] == [0, 1]
 
 
+@pytest.mark.parametrize("other", ["reply", "log"])
+def test_broken_json_is_not_hidden_by_another_capture(other):
+    def evaluation(reply):
+        captures = [pixie.NamedData(other, {"steps": 2}), pixie.NamedData("reply", reply)]
+        return pixie.ValidJSON()(pixie.Evaluable(eval_output=captures))
+
+    assert [evaluation(reply).score for reply in ('{"eta": 3', '{"eta": 3}')] == [0, 1]
+    assert evaluation("Sorry").reasoning.startswith("In 'reply': The output is not JSON")
+
+
 def test_contains_asks_what_a_list_means_for_an_output_that_was_captured_several_times():
     run = pixie.Evaluable(
         eval_output=[pixie.NamedData("reply", text) for text in ("Hello", "Sorry?")],

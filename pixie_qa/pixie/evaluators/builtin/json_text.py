@@ -54,7 +54,8 @@ def structure_in(value: Json) -> Json:
 class ValidJSON(Builtin):
     """The output is a JSON object or array, or is JSON that fits a schema.
 
-    It scores 1 or 0. `schema` is a JSON Schema, and one that is invalid or too slow raises EvaluatorError.
+    It scores 1 or 0. `schema` is a JSON Schema, and one that is invalid or too slow raises EvaluatorError. Without
+    one, each of several captures has to be such JSON.
     """
 
     needs = "nothing"
@@ -78,7 +79,21 @@ class ValidJSON(Builtin):
         return [Compared("wanted", "other", wanted)]
 
     def __call__(self, evaluable: Evaluable) -> Evaluation:
-        value = self.actual(evaluable)
+        value, picked = self.actual(evaluable), self.output or evaluable.selected
+        captures = [
+            one
+            for one in evaluable.eval_output
+            if (one.name == picked if picked else one.purpose == "output")
+        ]
+        if self.schema is not None or len(captures) == 1:
+            return self._score(value)
+        # Together they always make an object or an array, whatever each of them is.
+        for capture in captures:
+            if not (evaluation := self._score(capture.value)).score:
+                return Evaluation(0.0, f"In {capture.name!r}: {evaluation.reasoning}")
+        return Evaluation(1.0, "Each capture is a JSON object or array.")
+
+    def _score(self, value: Json) -> Evaluation:
         if isinstance(value, str):
             try:
                 value = parse(value)
