@@ -145,9 +145,7 @@ def _mapped_rows(benchmark: Benchmark) -> Iterator[tuple[int, list[Json]]]:
 
 def _value(table: Table, number: int, alias: str, column: str, cell: Json) -> Json:
     if alias in (QUESTION, GOLD) and (cell is None or cell == ""):
-        raise FileFormatError(
-            f"{table.place(number)}: the column {column!r} is empty", "Fill it in, or remove the row."
-        )
+        raise table.empty_cell(number, f"the column {column!r}")
     if alias == GOLD and table.is_text and is_check(column, cell):
         raise FileFormatError(
             f"{table.place(number)}: {plain.brief(cell, 60)} is one of promptfoo's checks, not a gold answer",

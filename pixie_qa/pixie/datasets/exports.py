@@ -116,9 +116,7 @@ def _entries(table: Table, header: JsonObject) -> Iterator[JsonObject]:
             if not isinstance(row.get(key) or {}, dict):
                 row[key] = None  # The file is from another tool, whose column has the same name.
         if row.get("task", "") == "" and row.get("entry") is None:
-            raise FileFormatError(
-                f"{table.place(number)}: the task is empty", "Fill it in, or remove the row."
-            )
+            raise table.empty_cell(number, "the task")
         header |= (row.get("dataset") or {}) | header
         yield _entry(row, table, number)
 

@@ -93,8 +93,6 @@ def _values(source: Path, columns: Sequence[str], sheet: str | None) -> Iterator
 def _from_columns(table: Table, row: Json, number: int, columns: Sequence[str]) -> Json:
     cells = {column: table.cell(row, column, number) for column in columns}
     if all(cell is None or cell == "" for cell in cells.values()):
-        raise FileFormatError(
-            f"{table.place(number)}: the column {columns[0]!r} is empty", "Fill it in, or remove the row."
-        )
+        raise table.empty_cell(number, f"the column {columns[0]!r}")
     cells = {column: parse_cell(cell) if table.is_text else cell for column, cell in cells.items()}
     return cells if len(cells) > 1 else cells[columns[0]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -89,6 +89,11 @@ class Case:
                     key += "_"
                 self.metadata[key] = value
 
+    def keep_unused(self, others: Mapping[str, Json]) -> None:
+        """Work like `keep` for keys that change what the other tool does, and say that they have no effect."""
+        self.keep(others)
+        self.remarks += [f"the key {key!r} is not used, only kept in eval_metadata" for key in others]
+
     def as_entry(self) -> JsonObject:
         entry: JsonObject = {"id": self.id} if self.id else {}
         if self.description:
@@ -128,7 +133,7 @@ def literal(text: str) -> str:
     return _SPECIAL_IN_PATTERNS.sub(r"\\\g<0>", text)
 
 
-def by_lower_name(row: JsonObject, known: Mapping[str, object]) -> JsonObject:
+def by_lower_name(row: JsonObject, known: Container[str]) -> JsonObject:
     """Return a row with the `known` names in lower case, and without its empty cells."""
     return {
         name.lower() if name.lower() in known else name: value

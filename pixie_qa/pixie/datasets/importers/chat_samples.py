@@ -5,17 +5,15 @@ from __future__ import annotations
 from pixie import plain
 from pixie.datasets.importers.cases import Case
 from pixie.datasets.tabular.tables import Table, parse_cell
-from pixie.errors import FileFormatError
 from pixie.plain import Json
 
 
 def sample_case(table: Table, number: int, given: Json, answer: Json) -> Case:
-    place = table.place(number)
     if given in (None, []):
-        raise FileFormatError(f"{place}: the input is empty", "Fill it in, or remove the row.")
+        raise table.empty_cell(number, "the input")
     if table.is_text:
         answer = parse_cell(answer)
-    return Case(place, given, expectation=plain.UNSET if answer in (None, []) else answer)
+    return Case(table.place(number), given, expectation=plain.UNSET if answer in (None, []) else answer)
 
 
 def lone_message(given: Json) -> str | None:

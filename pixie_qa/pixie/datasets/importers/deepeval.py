@@ -9,7 +9,6 @@ from pydantic import Field
 
 from pixie.datasets.importers.cases import Case, ForeignModel, Format, parsed
 from pixie.datasets.tabular.tables import Table, parse_cell
-from pixie.errors import FileFormatError
 from pixie.plain import Json, JsonObject
 
 _SINGLE_TURN = ("expectedoutput", "actualoutput", "expectedtools", "expectations", "context")
@@ -69,7 +68,10 @@ def _read(table: Table) -> Iterator[Case]:
     known = {_joined(name): name for name in _Golden.model_fields}
     for number, written in table.whole_rows(_key_columns(table)):
         row = {known.get(_joined(key), key): one for key, one in written.items() if one != ""}
-        yield _case(parsed(_Golden, _with_structures(row), table.place(number)), table.place(number))
+        golden = parsed(_Golden, _with_structures(row), table.place(number))
+        if golden.input is None and not golden.scenario:
+            raise table.empty_cell(number, "the input")
+        yield _case(golden, table.place(number))
 
 
 def _with_structures(row: JsonObject) -> JsonObject:
@@ -98,11 +100,9 @@ def _case(golden: _Golden, place: str) -> Case:
             for tool in golden.expected_tools
         ]
         case.check("ToolCalls", {"calls": calls, "order": "any"})
-    if golden.scenario and golden.input is None:
+    if golden.input is None:
         _add_conversation(case, golden)
         return case
-    if golden.input is None:
-        raise FileFormatError(f"{place}: the input is empty", "Fill it in, or remove the row.")
     case.input_data = golden.input
     if golden.expected_output is not None:
         case.expectation, case.needs_default = golden.expected_output, True

@@ -32,7 +32,9 @@ def _read(table: Table) -> Iterator[Case]:
         case = sample_case(table, number, sample.input, sample.target)
         case.id, case.description = sample.id, sample.description
         case.keep(sample.metadata)
-        case.keep(sample.model_extra)
+        others = sample.model_extra or {}
+        case.keep_unused({key: others.pop(key) for key in _OF_THE_SANDBOX if key in others})
+        case.keep(others)
         if sample.choices:
             case.input_data = {"input": case.input_data, "choices": _choices(sample.choices)}
             # With choices, a list means all of these letters. To pixie's evaluators it means any of them.
@@ -40,9 +42,6 @@ def _read(table: Table) -> Iterator[Case]:
                 case.leave(
                     "choice", f"exactly these are chosen: {case.expectation}", "with several right letters"
                 )
-        case.remarks += [
-            f"{key} is not used, only kept in eval_metadata" for key in _OF_THE_SANDBOX if key in row
-        ]
         yield case
 
 

@@ -8,11 +8,11 @@ from pixie.datasets.importers.cases import Case, Format, by_lower_name
 from pixie.datasets.importers.chat_samples import lone_message, sample_case, short_answer_evaluator
 from pixie.datasets.tabular.tables import Table
 
-_KEYS = dict.fromkeys(("input", "ideal"))
+_KEYS = ("input", "ideal")
 
 
 def _read(table: Table) -> Iterator[Case]:
-    for number, written in table.whole_rows(list(_KEYS) if table.is_text else ["input"]):
+    for number, written in table.whole_rows(_KEYS if table.is_text else ["input"]):
         row = by_lower_name(written, _KEYS)
         case = sample_case(table, number, row.pop("input", None), row.pop("ideal", None))
         case.keep(row)
@@ -21,7 +21,7 @@ def _read(table: Table) -> Iterator[Case]:
 
 FORMAT = Format(
     "OpenAI evals' samples",
-    lambda table: _KEYS.keys() <= table.names,
+    lambda table: table.names.issuperset(_KEYS),
     _read,
     lone_message,
     short_answer_evaluator,

@@ -175,8 +175,7 @@ class _Suite:
                 add_check(case, check, options, partial(self._resolved, variables=case.input_data))
             if scoring := unused.get("assertScoringFunction"):
                 case.leave("assertScoringFunction", scoring)
-            case.keep(unused)
-            case.remarks += [f"the key {key!r} is not used, only kept in eval_metadata" for key in unused]
+            case.keep_unused(unused)
             if any(layer.threshold is not None for layer in layers):
                 case.remarks.append("the test's threshold is not used, so every check has to pass")
             yield case

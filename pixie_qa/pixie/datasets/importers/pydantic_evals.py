@@ -51,10 +51,7 @@ def _read(table: Table) -> Iterator[Case]:
         if given.expected_output is not None:
             case.expectation = given.expected_output
         case.keep(given.metadata if isinstance(given.metadata, dict) else {"metadata": given.metadata})
-        case.keep(given.model_extra)
-        case.remarks += [
-            f"the key {key!r} is not used, only kept in eval_metadata" for key in given.model_extra or ()
-        ]
+        case.keep_unused(given.model_extra or {})
         if dataset.report_evaluators and not index:
             case.remarks.append("left out: report_evaluators, which analyse a whole run")
         for spec in (*dataset.evaluators, *given.evaluators):

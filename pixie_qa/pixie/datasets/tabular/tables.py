@@ -35,6 +35,9 @@ class Table:
         unit = "line" if self.suffix in SEPARATORS or self.suffix in JSONL_SUFFIXES else "row"
         return f"{self._shown}, {unit} {number}"
 
+    def empty_cell(self, number: int, what: str) -> FileFormatError:
+        return FileFormatError(f"{self.place(number)}: {what} is empty", "Fill it in, or remove the row.")
+
     @cached_property
     def _shown(self) -> str:
         return files.shown(self.path)
