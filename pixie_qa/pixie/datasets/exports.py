@@ -27,6 +27,7 @@ from pixie.plain import Json, JsonObject
 from pixie.scopes.inputs import items_by_name
 
 REQUIRED_COLUMNS = ("task", "expected")
+_USER_COLUMNS = ("id", "task", "expected", "rubric")
 _JSON_CELLS = "json_cells"
 """This key of a CSV row's `entry` lists the columns whose cells are JSON, not text."""
 _FORMULA = re.compile(r"'*[=+\-@]")
@@ -174,15 +175,16 @@ def _entry(row: JsonObject, table: Table, number: int) -> JsonObject:
     # CARE writes "" where there is no value.
     if row.get("expected") is not None and (row["expected"] != "" or row.get("entry") is not None):
         entry["expectation"] = row["expected"]
-    if row.get("rubric"):
-        entry["eval_metadata"] = (entry.get("eval_metadata") or {}) | {"rubric": row["rubric"]}
+    # Metadata that is no object is refused later, when the entry is checked.
+    if row.get("rubric") and isinstance(metadata := entry.get("eval_metadata") or {}, dict):
+        entry["eval_metadata"] = metadata | {"rubric": row["rubric"]}
     return entry
 
 
 def _cells(row: JsonObject) -> list[str]:
     as_json = [
         key
-        for key in ("id", "task", "expected", "rubric")
+        for key in _USER_COLUMNS
         if (row[key] is not None or key == "task")
         and (not isinstance(row[key], str) or _LOST_IN_CSV.search(row[key]))
     ]
@@ -211,5 +213,5 @@ def _values(cells: JsonObject, table: Table, number: int) -> JsonObject:
             ) from None
 
     row |= {key: parsed(key) for key in ("entry", "dataset") if row.get(key, "").startswith("{")}
-    as_json = row["entry"].pop(_JSON_CELLS, ()) if isinstance(row.get("entry"), dict) else ()
-    return row | {key: parsed(key) for key in as_json if key in row}
+    as_json = row["entry"].pop(_JSON_CELLS, []) if isinstance(row.get("entry"), dict) else []
+    return row | {key: parsed(key) for key in _USER_COLUMNS if key in row and key in plain.leaves(as_json)}

@@ -249,6 +249,14 @@ def test_a_literal_pattern_matches_its_text(text):
     assert re.fullmatch(literal(text), text)
 
 
+def test_a_mistake_in_an_exports_entry_cell_is_left_for_the_check_of_the_entry(tmp_path):
+    path = tmp_path / "t.tsv"
+    path.write_text('task\texpected\trubric\tentry\na\tb\tkind\t{"eval_metadata": "x", "json_cells": 1}')
+    assert list(exports.read_export(Table(path)).rows) == [
+        {"input_data": "a", "eval_metadata": "x", "expectation": "b"}
+    ]
+
+
 def test_another_datasets_evaluators_go_only_to_the_scored_parts_of_a_conversation():
     row = {"turns": [{"input_data": "a"}, {"input_data": "b", "expectation": "c"}]}
     moved = exports.adapt_to_header(row, {"evaluators": ["ExactMatch"]}, {"evaluators": ["Contains"]})
