@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from pixie import files, media, plain, redaction
 from pixie.authoring.entry_results import EntryWithResult, with_results
+from pixie.authoring.expectations import why_unfit
 from pixie.datasets.editing import Editor, locked
 from pixie.datasets.json_edits import KeyPath
 from pixie.datasets.named_files import as_written
 from pixie.errors import MechanicalError, UsageError, did_you_mean
-from pixie.evaluators.protocol import SEARCHED
 from pixie.model.results import TrialResult, TurnInfo
 from pixie.model.rows import ErrorRow, Row, label_of
 from pixie.project import Project
@@ -130,16 +130,15 @@ def _output_to_expect(item: EntryWithResult, step: int | None) -> tuple[plain.Js
     if not outputs:
         return plain.UNSET, "it has no output"
     output, refusal = outputs[0], ""
-    is_text = not isinstance(output, dict | list | None) and str(output).strip()
+    roles = rows[0][0].checks_of(rows[0][1]).expectation_roles
     if not all(plain.same(output, other) for other in outputs):
         refusal = "its trials or its evaluators saw different outputs"
     elif named := media.named_files_in((entry if step is None else entry.turns[step]).expectation):
         refusal = f"its expectation is kept in the file {named[0].name}, which pixie does not change"
     elif redaction.REDACTED in plain.dumps(output):
         refusal = "a secret was redacted from its stored output"
-    for name, role in rows[0][0].checks_of(rows[0][1]).expectation_roles.items():
-        if not refusal and (role != SEARCHED or not is_text):
-            refusal = f"{name} takes the expectation as {role}, and the output is {plain.brief(output, 40)}"
+    elif reason := why_unfit(output, roles):
+        refusal = f"{reason}, and the output is {plain.brief(output, 40)}"
     return output, refusal
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from pixie import plain
+from pixie.authoring.expectations import why_unfit
 from pixie.authoring.traces.entries import cases_of, dataset_items, entry_from_trace, warnings_for
 from pixie.authoring.traces.personal import PersonalData
 from pixie.authoring.traces.recordings import TraceRecordings
@@ -15,7 +16,6 @@ from pixie.datasets.ids import IdAssigner, default_id
 from pixie.datasets.json_edits import KeyPath
 from pixie.errors import listing
 from pixie.evaluators import registry
-from pixie.evaluators.protocol import SEARCHED
 from pixie.model.dataset import SPLICE
 from pixie.plain import UNSET, Json, JsonObject
 from pixie.project import Project
@@ -160,8 +160,8 @@ class TraceAdder:
             return [] if own == shared else own
         if not shared:
             return ["Contains" if is_given else EXACT]
-        if not is_given and (misfit := self._scoring.misfit(expectation)):
-            self._remark(f"{EXACT} scores some of the new entries, because the dataset's {misfit}.")
+        if not is_given and (reason := why_unfit(expectation, self._scoring.roles)):
+            self._remark(f"{EXACT} scores some of the new entries, because the dataset's {reason}.")
             return [EXACT]
         return []
 
@@ -224,7 +224,7 @@ class _Scoring:
     def __init__(self, project: Project, editor: Editor) -> None:
         from pixie.evaluators.loading import load_evaluator
 
-        self._roles: dict[str, str] = {}
+        self.roles: dict[str, str] = {}
         outputs: set[str | None] = set()
         for spec in editor.dataset.header.evaluators:
             if registry.BUILTINS.get(spec.use, "").startswith("builtin."):
@@ -232,20 +232,10 @@ class _Scoring:
                 if not declared.needs_expectation({}):
                     continue
                 if role := declared.expectation_role({}):
-                    self._roles[spec.use] = role
+                    self.roles[spec.use] = role
             outputs.add(spec.output)
         self.output = outputs.pop() if len(outputs) == 1 else None
         """The one capture that they compare with the expectation, if they name one."""
-
-    def misfit(self, output: Json) -> str | None:
-        """Say why they cannot take a recorded output as the expectation, if they cannot."""
-        is_text = not isinstance(output, dict | list | None) and str(output).strip()
-        reasons = (
-            f"{name} takes the expectation as {role}"
-            for name, role in self._roles.items()
-            if role != SEARCHED or not is_text
-        )
-        return next(reasons, None)
 
 
 def _input_key(row: JsonObject) -> str:
