@@ -62,10 +62,10 @@ def _listed(source: Path) -> list[Path]:
     paths = [
         path
         for path in sorted(source.iterdir())
-        if path.suffix.lower() in (".jsonl", ".ndjson", ".json") and not path.name.startswith(".")
+        if path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+        and not path.name.startswith(".")
+        and path.name != SHARED_FILE
     ]
-    if not any(
-        path.suffix.lower() != ".json" or holds_spans(path) for path in paths if path.name != SHARED_FILE
-    ):
+    if not any(path.suffix.lower() != ".json" or holds_spans(path) for path in paths):
         raise UsageError(f"{files.shown(source)} holds no .jsonl trace", "Record one with `pixie trace`.")
-    return [path for path in paths if path.name != SHARED_FILE]
+    return paths

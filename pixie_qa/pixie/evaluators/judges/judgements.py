@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
@@ -18,6 +19,7 @@ from pixie.media import Media
 from pixie.plain import Json, JsonObject
 
 Schema = JsonObject
+_Send = Callable[[str, JsonObject], Awaitable[Any]]
 # Anthropic demands a limit, and a model's thinking counts toward it.
 ANTHROPIC_MAX_TOKENS = 16_000
 _EXPECTED_REPLY_TOKENS = 400
@@ -65,7 +67,7 @@ async def ask(
     attached: Sequence[Media] = (),
     earlier: Sequence[JsonObject] = (),
 ) -> Json:
-    """`earlier` has the messages that come before the prompt."""
+    """Return the model's judgement, which fits the schema. `earlier` has the messages that come before the prompt."""
     estimate = (
         len("".join([system, prompt, *(message["content"] for message in earlier)]).encode()) // 3
         + _EXPECTED_REPLY_TOKENS
@@ -73,9 +75,10 @@ async def ask(
     )
     messages = [*earlier, {"role": "user", "content": attachments.content(endpoint, prompt, attached)}]
     asking = _ask_anthropic if endpoint.provider == "anthropic" else _ask_openai
+    send = partial(endpoint.request, estimated_tokens=estimate)
     try:
-        answer = await asking(endpoint, system, messages, schema, max_tokens, estimate)
-    except (AttributeError, LookupError, TypeError):  # the SDKs pass on whatever came with a 200
+        answer = await asking(send, system, messages, schema, max_tokens)
+    except (AttributeError, LookupError, TypeError):  # The SDKs pass on whatever came with a 200.
         fix = f"Check that {endpoint.url_setting} is that of the API."
         raise unusable(endpoint, "sent a reply that holds no message", fix) from None
     _require_finished(endpoint, answer)
@@ -137,12 +140,7 @@ def unusable(endpoint: Endpoint, problem: str, fix: str, answer: Json = "", why:
 
 
 async def _ask_anthropic(
-    endpoint: Endpoint,
-    system: str,
-    messages: list[Json],
-    schema: Schema,
-    max_tokens: int | None,
-    estimate: int,
+    send: _Send, system: str, messages: list[Json], schema: Schema, max_tokens: int | None
 ) -> Answer:
     # This does not force a tool call, because models that think refuse that.
     body = {
@@ -151,7 +149,7 @@ async def _ask_anthropic(
         "messages": messages,
         "output_config": {"format": {"type": "json_schema", "schema": schema}},
     }
-    reply = await endpoint.request("messages.create", body, estimate)
+    reply = await send("messages.create", body)
     text = "".join(block.text for block in reply.content if block.type == "text")
     details = getattr(reply, "stop_details", None)
     said = {name: part for name in ("category", "explanation") if (part := getattr(details, name, None))}
@@ -159,12 +157,7 @@ async def _ask_anthropic(
 
 
 async def _ask_openai(
-    endpoint: Endpoint,
-    system: str,
-    messages: list[Json],
-    schema: Schema,
-    max_tokens: int | None,
-    estimate: int,
+    send: _Send, system: str, messages: list[Json], schema: Schema, max_tokens: int | None
 ) -> Answer:
     body = {
         "messages": [{"role": "system", "content": system}, *messages],
@@ -174,7 +167,7 @@ async def _ask_openai(
         },
         **({"max_completion_tokens": max_tokens} if max_tokens else {}),
     }
-    choice = (await endpoint.request("chat.completions.create", body, estimate)).choices[0]
+    choice = (await send("chat.completions.create", body)).choices[0]
     stop, _, details = (choice.finish_reason or "").partition(": ")  # Gemini: "content_filter: SAFETY"
     content = getattr(choice.message, "content", None) or ""
     if refusal := getattr(choice.message, "refusal", None) or _parts(content, "refusal"):

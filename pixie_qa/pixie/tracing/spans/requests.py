@@ -69,17 +69,15 @@ class SpanFiles:
         self._requests.clear()
         for requests in chats.values():
             requests.sort(key=lambda request: request[0][0].started)
-        has_any = False
         for key in sorted(chats, key=lambda key: chats[key][0][0][0].started):
             if turns := self._turns(chats.pop(key)):
-                has_any, turns[0].conversation = True, conversation_key(key[1]) if turns[1:] else None
+                self._has_entries = True
+                turns[0].conversation = conversation_key(key[1]) if turns[1:] else None
                 yield joined(turns)
-        if not has_any:
+        if not self._has_entries:
             fix = "Export the spans of an app that is instrumented in the GenAI or OpenInference conventions."
             cause = f"{files.shown(source)}: no request can become an entry: {self._reasons() or 'it has no spans'}"
             on_error(FileFormatError(cause, _CAPTURE_CONTENT if self._left_out[_NO_CONTENT] else fix))
-        else:
-            self._has_entries = True
 
     def notes(self) -> list[str]:
         notes = [f"{remark} ({count:,})" for remark, count in self._remarks.items()]
