@@ -92,6 +92,8 @@ def test_no_part_of_a_secret_is_quoted(padding):
         said.append(
             pixie.ValidJSON(schema={"additionalProperties": {"maxLength": 1}})(case(output)).reasoning
         )
+        for as_json in (False, True):
+            said.append(pixie.Regex(pattern=r"Z\w+", as_json=as_json)(case(output)).reasoning)
     said.append(pixie.Regex(pattern=r"sk-ant-\w{8}", absent=True)(case(secret)).reasoning)
     assert "Zq9" not in str(said)
 
@@ -105,6 +107,17 @@ def test_text_is_searched_in_values_and_never_in_keys():
     assert score(pixie.Regex(pattern=r"^\d+$"), output) == 1
     assert score(pixie.Regex(pattern=r"\d", absent=True), output) == 0
     assert score(pixie.NotContains(text="sex"), ["this", "example"]) == 1
+
+
+def test_json_is_searched_with_its_keys_and_across_chunks():
+    chunks = [{"delta": "the sec"}, {"delta": "ret"}]
+    streamed = case(chunks, trace=[{"type": "wrap", "name": "answer", "stream": "stream"}])
+    separately = pixie.Evaluable(eval_output=[pixie.NamedData("answer", chunk) for chunk in chunks])
+    for run in (streamed, separately):
+        checks = [
+            pixie.Regex(pattern=text, absent=True, as_json=True) for text in ("secret", "delta", "answer")
+        ]
+        assert [check(run).score for check in checks] == [0, 0, 1]
 
 
 def test_an_argument_outranks_metadata_which_outranks_the_expectation():

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import regex
 
-from pixie import redaction
+from pixie import plain, redaction
 from pixie.errors import EvaluatorError
 from pixie.evaluators import gaps
 from pixie.evaluators.builtin.base import Builtin
@@ -52,13 +53,13 @@ class Regex(Builtin):
 
     def __call__(self, evaluable: Evaluable) -> Evaluation:
         pattern = self._checked(self.given(evaluable))
-        searched = _with_structures_as_json(evaluable) if self.as_json else evaluable
+        searched = _with_structures_as_json(evaluable, for_absence=self.absent) if self.as_json else evaluable
         for text in searched_texts(searched, self.output, for_absence=self.absent):
             found = search(pattern, text)
             if not found and not (text.isascii() and pattern.isascii()):
                 found = search(unicodedata.normalize("NFC", pattern), as_searched(text))
             if found:
-                in_secret = redaction.may_hold_secret(text) and found[0] not in redaction.redact_text(text)
+                in_secret = _is_in_secret(found[0], text, self.actual(evaluable))
                 shown = "a secret" if in_secret else brief(found[0])
                 return Evaluation(float(not self.absent), f"/{pattern}/ matches {shown}.")
         if self.absent:
@@ -74,18 +75,29 @@ class Regex(Builtin):
         return pattern
 
 
-def _with_structures_as_json(evaluable: Evaluable) -> Evaluable:
-    """Return a view in which each capture is a text. A stream stays in chunks, since a word may span two."""
-    if all(isinstance(item.value, str) for item in evaluable.eval_output):
+def _with_structures_as_json(evaluable: Evaluable, *, for_absence: bool) -> Evaluable:
+    """Return a view in which each capture is a text. What may be chunks stays too, since a word may span two."""
+    captures = evaluable.eval_output
+    if all(isinstance(one.value, str) for one in captures):
         return evaluable
-    streams = {event["name"] for event in evaluable.trace if event["type"] == "wrap" and "stream" in event}
-    captures = [
-        item
-        if isinstance(item.value, str) or item.name in streams
-        else replace(item, value=_compact_json(item.value))
-        for item in evaluable.eval_output
-    ]
-    return replace(evaluable, eval_output=captures)
+    chunked = {event["name"] for event in evaluable.trace if event["type"] == "wrap" and "stream" in event}
+    if for_absence:
+        chunked |= {name for name, count in Counter(one.name for one in captures).items() if count > 1}
+    structures = [one for one in captures if not isinstance(one.value, str)]
+    kept = [one for one in captures if isinstance(one.value, str) or one.name in chunked]
+    return replace(
+        evaluable, eval_output=kept + [replace(one, value=_compact_json(one.value)) for one in structures]
+    )
+
+
+def _is_in_secret(match: str, text: str, output: Json) -> bool:
+    """The match is in `text`, which is a part of `output`. A secret may be known only by its key there."""
+    if redaction.may_hold_secret(text) and match not in redaction.redact_text(text):
+        return True
+    if isinstance(output, str) or not redaction.may_hold_secret(plain.dumps(output)):
+        return False
+    clean = redaction.redact(output)
+    return clean != output and not any(match in plain.as_text(leaf) for leaf in plain.leaves(clean))
 
 
 @lru_cache(maxsize=512)
