@@ -1,4 +1,4 @@
-"""Finding all that would break a run, without running an entry or calling `setup()`."""
+"""Finds all that would break a run, without running an entry or calling `setup()`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Findings:
 
 
 def check_datasets(project: Project, paths: Sequence[str | Path], app_threads: AppThreads) -> Findings:
-    """Call on the supervising thread."""
+    """Return the problems of the datasets in `paths`. Call this on the supervising thread."""
     found = find_datasets(project, paths)
     if not found.datasets and not found.problems:
         raise UsageError("there is no dataset to check", "Add one, or run `pixie init` for a sample.")
@@ -68,7 +68,7 @@ def _check(project: Project, dataset: Dataset, app_threads: AppThreads, findings
     of_dataset += [user for user in session.users.values() if isinstance(user, MechanicalError)]
     problems += [_placed(error, place) for error in of_dataset]
     by_cause: dict[str, tuple[MechanicalError, list[str]]] = {}
-    with suppress(MechanicalError):  # reported above
+    with suppress(MechanicalError):  # The first reading reported it.
         for entry in dataset.entries():
             for problem in _entry_problems(session, entry):
                 by_cause.setdefault(problem.cause or problem.message, (problem, []))[1].append(entry.id)

@@ -195,7 +195,7 @@ def _end_scope(scope: Scope) -> list[Event]:
         scope.end()
         return scope.finished_events()
     finally:
-        scope.events = []  # a thread that the block started may hold the scope for ever
+        scope.events = []  # A thread that the block started may hold the scope for ever.
         if "pixie.remote.server" in sys.modules:
             from pixie.remote.server import release
 

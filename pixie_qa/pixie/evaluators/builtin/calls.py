@@ -160,7 +160,7 @@ def _forbidden_call(forbidden: list[NamedCall], made: list[NamedCall]) -> str | 
 
 
 def _is_hidden(key: str, passed: JsonObject) -> bool:
-    if key not in passed:  # a callable without a signature has its arguments by position
+    if key not in passed:  # A callable without a signature has its arguments by position.
         return "0" in passed
     text = plain.as_text(passed[key])
     return REDACTED in text or NOT_COMPARED in text
@@ -243,7 +243,7 @@ class ToolCalls(CallsCheck):
         gaps.require_every_llm_call(self.title, evaluable)
 
     def made(self, evaluable: Evaluable, named: list[NamedCall]) -> list[NamedCall]:
-        if not evaluable.llm_calls:  # a forbidden call would pass unseen
+        if not evaluable.llm_calls:  # A forbidden call would pass unseen.
             self.require_every_call(evaluable)
             raise EvaluatorError(
                 "ToolCalls saw no LLM call in this entry",

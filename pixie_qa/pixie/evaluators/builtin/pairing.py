@@ -52,7 +52,7 @@ def best_pairing(
             steps += len(unvisited)
         for column in visited:
             prices[column] += least - loss[column]
-        while nearest >= 0:  # each row on the path moves over to the column that it reached
+        while nearest >= 0:  # Each row on the path moves over to the column that it reached.
             row = row_of[nearest] = came_from[nearest]
             left = paired[row][0] if row in paired else -1
             paired[row], nearest = (nearest, scores(row)[nearest]), left

@@ -31,7 +31,7 @@ class RankingMetric(Builtin):
 
     def __call__(self, evaluable: Evaluable) -> Evaluation:
         grades, ranking = self._grades(evaluable), self._ranking(evaluable)
-        unseen = grades.copy()  # an id that comes again takes up a rank, and earns nothing
+        unseen = grades.copy()  # An id that comes again takes up a rank, and earns nothing.
         hits = [(rank, unseen.pop(found)) for rank, found in enumerate(ranking, 1) if found in unseen]
         among = f"the top {self.k:,}" if self.k else f"the {len(ranking):,} retrieved"
         reasoning = f"{len(hits):,} of {len(grades):,} relevant ids are in {among}"

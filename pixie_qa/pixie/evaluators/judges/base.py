@@ -101,7 +101,7 @@ class Judge(Builtin):
         meant = named or ("openai" if _OPENAI_NAME.match(model or "") else "anthropic")
         provider = own or meant
         if provider != meant and not self.model:
-            model = None  # the setting is for the other provider
+            model = None  # The setting is for the other provider.
         elif provider != meant and named:
             raise self.unusable("model", f"The client that was passed is an {own} one.")
         return Endpoint(provider, model or DEFAULT_MODELS[provider], settings, self.client)

@@ -61,7 +61,7 @@ class PromptJudge(Judge):
         judgement = await judgements.ask(
             endpoint, preamble, f"{prompt}\n\n{_FORM}", _SCHEMA, self.max_tokens, attached
         )
-        if not 0 <= judgement["score"] <= 1:  # providers do not enforce a schema's bounds
+        if not 0 <= judgement["score"] <= 1:  # Providers do not enforce a schema's bounds.
             fix = "Ask for a score from 0 to 1 in the prompt."
             raise judgements.unusable(
                 endpoint, "gave a score outside 0 to 1", fix, why=f"{judgement['score']!s:.40}"

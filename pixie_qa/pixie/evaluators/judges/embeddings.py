@@ -131,7 +131,7 @@ def _no_vectors(model: str) -> EvaluatorError:
 
 
 def _embed_locally(model: str, texts: list[str]) -> list[Vector]:
-    with _local_lock:  # one call already keeps every core busy
+    with _local_lock:  # One call already keeps every core busy.
         return [vector.tolist() for vector in _local_model(model).embed(texts, batch_size=16)]
 
 

@@ -122,7 +122,7 @@ class Endpoint:
                 is_late = sending.cancel()
             if is_late:
                 if scope and scope.role != "app":
-                    scope.abandoned = True  # its thread may go on, and must not count for another entry
+                    scope.abandoned = True  # Its thread may go on, and must not count for another entry.
                 break
             try:
                 return sending.result()
