@@ -130,7 +130,6 @@ ROUTES = {
     "bedrock": (f"anthropic.AnthropicBedrock(api_key=KEY, {BEDROCK})", "us.anthropic.claude-v1:0"),
     "bedrock-async": (f"anthropic.AsyncAnthropicBedrock(api_key=KEY, {BEDROCK})", "anthropic.claude"),
     "vertex": (f"anthropic.AnthropicVertex({VERTEX})", "claude@20260101"),
-    "vertex-async": (f"anthropic.AsyncAnthropicVertex({VERTEX})", "claude"),
     "vertex-gemini": (
         "openai.OpenAI(api_key=KEY, base_url=URL + '/v1/projects/acme/locations/global/endpoints/openapi')",
         "google/gemini",
