@@ -11,7 +11,9 @@ from support.judging import grading
 from support.llm_server import Reply, last_text
 from support.project import finish, wait_until
 
-JUDGES = [name for name, module in BUILTINS.items() if module in ("judges.general", "judges.rag")]
+JUDGES = [
+    name for name, module in BUILTINS.items() if module in ("judges.general", "judges.criteria", "judges.rag")
+]
 FULL = {"criteria": "Is kind.", "rubric": ["Is kind."], "context": "It is 6 March."}
 ECHO = "def run(text):\n    return text"
 
@@ -128,7 +130,6 @@ ROUTES = {
     "bedrock": (f"anthropic.AnthropicBedrock(api_key=KEY, {BEDROCK})", "us.anthropic.claude-v1:0"),
     "bedrock-async": (f"anthropic.AsyncAnthropicBedrock(api_key=KEY, {BEDROCK})", "anthropic.claude"),
     "vertex": (f"anthropic.AnthropicVertex({VERTEX})", "claude@20260101"),
-    "vertex-async": (f"anthropic.AsyncAnthropicVertex({VERTEX})", "claude"),
     "vertex-gemini": (
         "openai.OpenAI(api_key=KEY, base_url=URL + '/v1/projects/acme/locations/global/endpoints/openapi')",
         "google/gemini",

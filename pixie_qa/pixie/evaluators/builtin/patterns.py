@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import unicodedata
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import regex
 
-from pixie import redaction
+from pixie import plain, redaction
 from pixie.errors import EvaluatorError
 from pixie.evaluators import gaps
 from pixie.evaluators.builtin.base import Builtin
@@ -22,14 +24,15 @@ from pixie.plain import Json
 MAX_SECONDS = 2.0
 MAX_REPEATS = 100_000
 _COUNTED_REPEAT = regex.compile(r"\\.|[()]|\{(\d+)(?:,\d*)?\}", regex.DOTALL)
+_compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 @dataclass(frozen=True, kw_only=True)
 class Regex(Builtin):
     """A regular expression is found in the output or, with `absent`, is not.
 
-    It scores 1 or 0. `pattern` replaces the expectation. It raises EvaluatorError if the pattern is missing,
-    invalid or too slow.
+    It scores 1 or 0. `pattern` replaces the expectation, and `as_json` searches a structure's compact JSON in place
+    of its values. It raises EvaluatorError if the pattern is missing, invalid or too slow.
     """
 
     needs = "pattern=, eval_metadata.pattern or expectation"
@@ -37,6 +40,7 @@ class Regex(Builtin):
     alternatives = ("pattern", "pattern")
     pattern: str | None = None
     absent: bool = False
+    as_json: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,12 +53,13 @@ class Regex(Builtin):
 
     def __call__(self, evaluable: Evaluable) -> Evaluation:
         pattern = self._checked(self.given(evaluable))
-        for text in searched_texts(evaluable, self.output, for_absence=self.absent):
+        searched = _with_structures_as_json(evaluable, for_absence=self.absent) if self.as_json else evaluable
+        for text in searched_texts(searched, self.output, for_absence=self.absent):
             found = search(pattern, text)
             if not found and not (text.isascii() and pattern.isascii()):
                 found = search(unicodedata.normalize("NFC", pattern), as_searched(text))
             if found:
-                in_secret = redaction.may_hold_secret(text) and found[0] not in redaction.redact_text(text)
+                in_secret = _is_in_secret(found[0], text, self.actual(evaluable))
                 shown = "a secret" if in_secret else brief(found[0])
                 return Evaluation(float(not self.absent), f"/{pattern}/ matches {shown}.")
         if self.absent:
@@ -68,6 +73,31 @@ class Regex(Builtin):
         if not isinstance(pattern, str) or not pattern:
             raise self.unfit("a pattern", pattern, "Give a regular expression that is not empty.")
         return pattern
+
+
+def _with_structures_as_json(evaluable: Evaluable, *, for_absence: bool) -> Evaluable:
+    """Return a view in which each capture is a text. What may be chunks stays too, since a word may span two."""
+    captures = evaluable.eval_output
+    if all(isinstance(one.value, str) for one in captures):
+        return evaluable
+    chunked = {event["name"] for event in evaluable.trace if event["type"] == "wrap" and "stream" in event}
+    if for_absence:
+        chunked |= {name for name, count in Counter(one.name for one in captures).items() if count > 1}
+    structures = [one for one in captures if not isinstance(one.value, str)]
+    kept = [one for one in captures if isinstance(one.value, str) or one.name in chunked]
+    return replace(
+        evaluable, eval_output=kept + [replace(one, value=_compact_json(one.value)) for one in structures]
+    )
+
+
+def _is_in_secret(match: str, text: str, output: Json) -> bool:
+    """The match is in `text`, which is a part of `output`. A secret may be known only by its key there."""
+    if redaction.may_hold_secret(text) and match not in redaction.redact_text(text):
+        return True
+    if isinstance(output, str) or not redaction.may_hold_secret(plain.dumps(output)):
+        return False
+    clean = redaction.redact(output)
+    return clean != output and not any(match in plain.as_text(leaf) for leaf in plain.leaves(clean))
 
 
 @lru_cache(maxsize=512)
