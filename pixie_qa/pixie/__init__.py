@@ -8,7 +8,7 @@ import os as _os
 
 from pixie.wrapping.wrap import wrap as wrap
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 TYPE_CHECKING = False  # importing `typing` for this would cost more than the rest of the import
 if TYPE_CHECKING:

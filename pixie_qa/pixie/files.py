@@ -57,20 +57,38 @@ def reading(path: Path | str) -> Iterator[None]:
     """Turn the ways in which opening and decoding a file fail into errors that name it."""
     try:
         yield
-    except UnicodeDecodeError as error:
-        raise not_text(path, error.object[error.start]) from None
+    except (UnicodeDecodeError, OSError) as error:
+        raise _cannot_read(path, error) from None
+
+
+def _cannot_read(path: Path | str, error: UnicodeDecodeError | OSError) -> FileFormatError:
+    if isinstance(error, UnicodeDecodeError):
+        return not_text(path, error.object[error.start])
+    return FileFormatError(f"{shown(path)}: {error.strerror or error}", "Check the path.")
+
+
+def read_bytes(path: Path | str) -> bytes:
+    try:  # For thousands of small files, `reading` around each would take a third of the time.
+        with open(path, "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_size <= MAX_DOCUMENT_BYTES:
+                return file.readall()
     except OSError as error:
-        raise FileFormatError(f"{shown(path)}: {error.strerror or error}", "Check the path.") from None
+        raise _cannot_read(path, error) from None
+    raise FileFormatError(
+        f"{shown(path)}: larger than 1 GiB", "Use a JSONL file, which is read a line at a time."
+    )
+
+
+def text_of(data: bytes, path: Path | str) -> str:
+    """Decode a UTF-8 or UTF-16 file without its byte-order mark. Line endings are left as they are."""
+    try:
+        return data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        raise _cannot_read(path, error) from None
 
 
 def read_text(path: Path | str) -> str:
-    """Read a UTF-8 or UTF-16 file without its byte-order mark. Line endings are left as they are."""
-    with reading(path), open(path, "rb", buffering=0) as file:
-        if os.fstat(file.fileno()).st_size > MAX_DOCUMENT_BYTES:
-            fix = "Use a JSONL file, which is read a line at a time."
-            raise FileFormatError(f"{shown(path)}: larger than 1 GiB", fix)
-        data = file.readall()
-        return data.decode(encoding_of(data))
+    return text_of(read_bytes(path), path)
 
 
 def system_bytes(text: str) -> bytes:

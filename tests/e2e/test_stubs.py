@@ -268,3 +268,17 @@ def test_a_returned_reply_is_scored_beside_an_action(project):
     )
     assert project.test().statuses == ["passed", "passed"]
     assert project.test(REPLY="WRONG").statuses == ["failed", "failed"]
+
+
+def test_a_returned_reply_is_scored_beside_an_action_that_has_no_stub(project):
+    project.app("""
+        @pixie.wrap(purpose="output", name="sms")
+        def notify(text):
+            pass
+        def run(reply):
+            notify(reply)
+            return reply
+    """)
+    entries = [{"input_data": reply, "expectation": "idiot"} for reply in ("Hello", "You idiot")]
+    project.dataset(entries, evaluators=["NotContains"])
+    assert project.test().statuses == ["passed", "failed"]

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from jiter import from_json
@@ -18,6 +19,7 @@ from pixie.plain import Json, JsonObject
 YAML_SUFFIXES = (".yaml", ".yml")
 DOCUMENT_SUFFIXES = (".json", *YAML_SUFFIXES)
 MAX_YAML_BYTES = 16 << 20
+_parse = partial(from_json, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
 
 
 def is_yaml(path: Path) -> bool:
@@ -39,7 +41,14 @@ def check_size(path: Path) -> None:
 
 def read_document(path: Path) -> Json:
     check_size(path)
-    return parse_document(files.read_text(path), path)
+    data = files.read_bytes(path)
+    if not is_yaml(path):
+        with (
+            suppress(ValueError),
+            without_collecting(),
+        ):  # Decoding a large file first would triple the memory.
+            return _parse(data)
+    return parse_document(files.text_of(data, path), path)
 
 
 @contextmanager
@@ -71,7 +80,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 def parse_json(text: str, path: Path, line: int | None = None) -> Json:
     """Parse a whole file's text, or the text of its given line."""
     try:
-        return from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
+        return _parse(text.encode())
     except ValueError as error:
         refusal = str(error)
     if line and text.strip() in ("[", "{"):

@@ -8,8 +8,7 @@ import orjson
 
 from pixie import plain, redaction
 
-_is_written_otherwise = redaction.searcher(r"[0-9]e[-+]?[0-9]+[,\]}]|0\.0000|\x7f")
-"""orjson and the standard library differ on numbers with an exponent, on DEL, and on text that is not ASCII."""
+_has_small_or_large_number = redaction.searcher(r"[0-9]e[-+]?[0-9]+[,\]}]|0\.0000")
 
 
 def hash_of(values: tuple[plain.Json, ...]) -> str:
@@ -18,6 +17,7 @@ def hash_of(values: tuple[plain.Json, ...]) -> str:
         text = orjson.dumps(values, option=orjson.OPT_SORT_KEYS)
     except TypeError:  # It refuses a lone surrogate, and an integer of more than 64 bits.
         text = b""
-    if not text or not text.isascii() or _is_written_otherwise(text):
+    # They differ on text that is not ASCII, on DEL, and on when and how to write an exponent.
+    if not text or not text.isascii() or b"\x7f" in text or _has_small_or_large_number(text):
         text = plain.dumps_sorted(values).encode()
     return sha256(text).hexdigest()

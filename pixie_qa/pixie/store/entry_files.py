@@ -27,6 +27,7 @@ INPUTS = "eval-input.jsonl"
 OUTPUTS = "eval-output.jsonl"
 TRACE = "trace.jsonl"
 PRINTED = "printed.txt"
+_LONG_TRACE = 10_000
 _RESTORE_IT = "Restore the file, or run again."
 # These keys of each file's lines hold what the app was given or gave. Losing a secret there marks the line.
 _CAPTURED = {
@@ -75,13 +76,24 @@ def _without_redacting(
         contents = {name: b"\n".join([*map(orjson.dumps, objects), b""]) for name, objects in lines.items()}
     except TypeError:
         contents = {}
-    text = b"".join(contents.values())
+    searched = contents
+    if len(contents.get(TRACE, b"")) > _LONG_TRACE:
+        searched = contents | {TRACE: _trace_without_inputs(lines)}
+    text = b"".join(searched.values())
     if contents and redaction.is_free_of(text, run_files.HINT):
         return contents
     if kept and (not contents or kept.may_change(text)) and (packed := kept.packed(lines)) != lines:
         lines.update(packed)
         return _without_redacting(lines, None)
     return None if not contents or redaction.may_hold_secret(text.decode()) else contents
+
+
+def _trace_without_inputs(lines: dict[str, list[JsonObject]]) -> bytes:
+    """Searching for secrets is the slowest step for a large input, so its copy in the trace is left out."""
+    given = {id(line["value"]) for line in lines[INPUTS]}
+    return orjson.dumps(
+        [line | {"data": None} if id(line.get("data")) in given else line for line in lines[TRACE]]
+    )
 
 
 def to_jsonl(lines: list[JsonObject], *captured: str) -> bytes:

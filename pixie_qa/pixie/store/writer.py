@@ -129,6 +129,16 @@ class RunWriter:
                     pass_fds=() if os.name == "nt" else (self._lock,),
                 )
             if sys.platform != "win32" and self._process.stdin:  # Windows cannot poll a pipe
+                _widen(self._process.stdin.fileno())
                 poll = select.poll()
                 poll.register(self._process.stdin, select.POLLOUT)
                 self._has_room = lambda: poll.poll(0)
+
+
+def _widen(pipe: int) -> None:
+    """Linux's usual 64 KB would make the run wait on every large entry."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # The system may allow less.
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)

@@ -134,8 +134,10 @@ class Trial:
         outputs = (event for event in wraps_in(turn.events, "output") if not event.nested)
         # While recording, any call may turn out to need a stub.
         may_be_stubbed = self.scope.mode == "record"
-        is_text = isinstance(returned, str) and returned != ""
-        return is_text and all(one.args is not None if may_be_stubbed else one.stubbed for one in outputs)
+        are_actions = (
+            one.args is not None and (may_be_stubbed or one.stubbed or one.data is None) for one in outputs
+        )
+        return isinstance(returned, str) and returned != "" and all(are_actions)
 
     def _turn_seconds(self) -> float:
         return max((self._returned_at or perf_counter()) - self.turn_started - self.scope.held_seconds, 0.0)
