@@ -130,7 +130,7 @@ Evaluators = Annotated[
 class Simulate(BaseModel):
     """A user that a model plays, or the function named by `use`. A bare string stands for `use`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     goal: Name | None = None
     persona: str | None = None

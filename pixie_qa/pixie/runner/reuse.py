@@ -98,16 +98,16 @@ class StoredTrials:
         def asks_the_same(row: Row) -> bool:
             was = stored.checks_of(row)
             now = entry.turns[was.step] if isinstance(was, TurnInfo) else entry
-            return [was.expectation, was.eval_metadata] == list(
-                redaction.redact([now.expectation, now.eval_metadata])
-            )
+            before, asked = [was.expectation, was.eval_metadata], [now.expectation, now.eval_metadata]
+            return before == asked or before == redaction.redact(asked)
 
         if stale:
             stored.rows = [error_row(StaleOutputError(stale, "Run `pixie test`."))]
         else:
             scores = (row for row in stored.rows if isinstance(row, Score) and not row.judge)
             stored.rows = [*filter(asks_the_same, scores), *errors]
-        return replace(job, stored=stored)
+        job.stored = stored
+        return job
 
 
 def rows_that_stand(job: Job, stored: TrialResult, evaluators: list[LoadedEvaluator]) -> list[Row]:

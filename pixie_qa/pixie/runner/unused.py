@@ -78,7 +78,7 @@ class UnusedItems:
         unused = (
             UnusedItemError(
                 f"the stub {name!r} stood in for no call",
-                did_you_mean(name, self._called, "Check that a wrapped callable has this name.")
+                did_you_mean(name, self._called, "Check that the app still calls a wrap of this name.")
                 + f' If it is only a safeguard, write {{"name": "{name}", "optional": true}}.',
             )
             for name in sorted(self._stubs)

@@ -31,7 +31,9 @@ def new_test_id() -> str:
 
 
 def _write_model(path: Path, model: RunInfo | DatasetInfo) -> None:
-    files.write_atomically(path, plain.dumps_indented(redaction.redact(codec.encode(model))) + "\n")
+    text = plain.dumps_indented(stored := codec.encode(model))
+    text = plain.dumps_indented(redaction.redact(stored)) if redaction.may_hold_secret(text) else text
+    files.write_atomically(path, text + "\n")
 
 
 class RunWriter:

@@ -128,7 +128,8 @@ def warnings_for(trace: Trace) -> list[str]:
     stubbed = _stubbed(trace) + _stubbed(trace, shared=True)
     if names := _names(stubbed):
         found.append(
-            f"A test will not run {names}, which may act. It compares the arguments, and gives the recorded result."
+            f"A test will not run {names}, in case of side effects, and the app gets the recorded result. "
+            "The arguments become an output, which ExactMatch or WrapCalls can check."
         )
     if names := _names(event for event in stubbed if event.result and event.result.unreplayable):
         found.append(

@@ -23,12 +23,12 @@ _NEAR = (
     | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
 )
 _REPLACEMENTS = _IDENTICAL | _NEAR
-_SEEN, _SEARCHED = (re.compile(f"[{''.join(table)}]") for table in (_IDENTICAL, _REPLACEMENTS))
+_SEEN, _SEARCHED = (f"[{''.join(table)}]" for table in (_IDENTICAL, _REPLACEMENTS))
 
 
-def _replaced(characters: re.Pattern[str], text: str) -> str:
+def _replaced(characters: str, text: str) -> str:
     """Replace these characters. On a long text, a pattern is ten times as quick as `str.translate`."""
-    return unicodedata.normalize("NFC", characters.sub(lambda found: _REPLACEMENTS[found[0]], text))
+    return unicodedata.normalize("NFC", re.sub(characters, lambda found: _REPLACEMENTS[found[0]], text))
 
 
 def as_seen(text: str) -> str:
