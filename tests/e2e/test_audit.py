@@ -95,7 +95,11 @@ def test_an_evaluators_error_is_neither_caught_nor_missed(project):
     project.write("checks.py", "def total(evaluable):\n    return evaluable.output()['total'] == 54.5\n")
     project.dataset([entry("cost")], evaluators=["checks.py:total"])
     project.test()
-    damage = by_name(project.pixie("audit", "--json").json["damage"])
+    audit = project.pixie("audit", "--json")
+    damage = by_name(audit.json["damage"])
+    (failure,) = audit.json["evaluator_errors"]
+    assert (failure["evaluator"], failure["count"]) == ("total", audit.json["errors_in_scoring"])
+    assert all(said in audit.stderr for said in ("KeyError", "checks.py:2", "main/cost, empty: {}"))
     assert damage["empty"] == {"name": "empty", "share": None, "caught": 0, "missed": 0, "errors": 1}
     assert (damage["changed number"]["share"], damage["flipped field"]["share"]) == (1, 0)
 
@@ -139,7 +143,7 @@ def test_judges_are_left_out_until_asked_for_and_then_capped(project, llm):
     project.dataset([entry("when")], evaluators=["checks.py:judge"])
     assert project.test().code == 0
     audit = project.pixie("audit", "--json")
-    assert (audit.code, len(llm.requests)) == (0, 1)
+    assert (audit.code, len(llm.requests)) == (3, 1)
     assert "--judges" in audit.json["not_audited"][0]["reason"]
 
     capped = project.pixie("audit", "--judges", "--max-calls", 2)

@@ -309,3 +309,57 @@ def test_an_app_without_recordings_needs_auto_and_pays_once_for_each_request(pro
     assert stated.statuses == ["passed", "mechanical_error", "mechanical_error"]
     assert [error["type"] for error in stated.errors] == ["FaultError", "FaultError"]
     assert project.test("--llm", "replay", "-k", "retried").code == 0
+
+
+STRAYING = """
+import contextlib, sys, threading, time
+
+is_hanging = threading.Event()
+
+@pixie.wrap(purpose="input", name="order")
+def order():
+    raise AssertionError("the real lookup ran")
+
+def refresh(times):
+    is_hanging.wait()
+    for _ in range(times):
+        with contextlib.suppress(Exception):
+            order()
+        time.sleep(0.01)
+
+def run(style):
+    try:
+        found = order()
+    except TimeoutError:
+        if style == "later":
+            threading.Thread(target=refresh, args=[sys.maxsize], daemon=True).start()
+            return "Try later."
+        is_hanging.set()
+        threading.Event().wait()
+    if style == "once":
+        threading.Thread(target=refresh, args=[1], daemon=True).start()
+    return found
+"""
+
+
+@pytest.mark.parametrize("styles", [("later", "waiting"), ("once",)])
+def test_a_thread_that_another_trial_left_running_does_not_hide_a_hang(project, styles):
+    project.app(STRAYING)
+    project.dataset(cases(*styles, expectation="lamp"), eval_input=ORDER)
+    assert project.test().code == 0
+    audit = project.pixie("audit", "--faults", "--json", "--timeout", 3)
+    assert (audit.code, outcomes(audit)[f"main/{styles[-1]}/input-order-1-timeout"]["outcome"]) == (1, "hung")
+
+
+def test_a_fault_that_could_not_be_tried_is_no_pass(project):
+    project.app("""
+        import functools
+
+        @functools.cache
+        def run(_):
+            return pixie.wrap("", purpose="input", name="order")
+    """)
+    project.dataset(cases("cached", expectation="lamp"), eval_input=ORDER)
+    assert project.test().code == 0
+    audit = project.pixie("audit", "--faults", "--json", "--markdown", "a.md", "--html", "a.html")
+    assert (audit.code, audit.json["counts"]["not_tried"]) == (3, 2)

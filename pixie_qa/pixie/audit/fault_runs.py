@@ -15,7 +15,7 @@ from pixie.audit.faults import MOST_CALLS, Fault, app_events, faults_of, with_fa
 from pixie.audit.findings import Cause, FaultResult, FaultsAudit, Subject
 from pixie.audit.outcomes import NO_RECORDING, Undisturbed, actions_in, call_limits, failure_of, outcome_of
 from pixie.audit.stored import DID_NOT_PASS, Auditing
-from pixie.errors import MechanicalError, listing
+from pixie.errors import MechanicalError, WrapOutsideEntryError, listing
 from pixie.model.dataset import Entry
 from pixie.model.events import Event, LlmCall, WrapEvent, wraps_in
 from pixie.model.faults import INJECTED
@@ -33,6 +33,7 @@ _LOST_CONNECTION = (
     "ConnectionError",
     "ServerDisconnectedError",
 )
+_STRAY_WORK = WrapOutsideEntryError.__name__
 _Attempt = tuple[Undisturbed, Fault]
 
 
@@ -79,7 +80,7 @@ class DatasetFaults:
             yield []
             return
         self._session = self._new_session(slowest)
-        self._session.must_run = set(states)
+        self._session.must_run |= states
         with self._auditing.started(self._session):
             self.broken = self._session.broken
             sound = self._run_undisturbed(entries)
@@ -123,6 +124,11 @@ class DatasetFaults:
         for base in entries:
             if reason := _why_it_cannot_be_audited(base):
                 self._auditing.leave_out(self._name, base.entry, reason)
+                # The stray work may be another entry's, so this is a broken set-up, as it is in a test.
+                if base.has_run and (row := failure_of(base.trial)) and row.error.type == _STRAY_WORK:
+                    self._auditing.add_error(
+                        WrapOutsideEntryError(row.error.message, row.error.fix), self._name
+                    )
             else:
                 sound.append(base)
         return sound
@@ -222,6 +228,8 @@ def _worth_trying_again(found: Attempted) -> Fault | None:
     if _is_refused_by_type(fault, cause):
         is_record = isinstance(fault.event, WrapEvent) and isinstance(fault.event.data, dict)
         return replace(fault, empty={}) if is_record and fault.empty is None else None
+    if cause.cause.startswith(_STRAY_WORK):  # Work that belongs to no trial breaks all that are running.
+        return fault
     # When the app's own server fails on one request, it may drop a connection that another job was about to use.
     return fault if cause.cause in _LOST_CONNECTION and INJECTED not in found.detail else None
 

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pixie.analysis.gate import BROKEN, FAILED, PASSED
+from pixie.analysis.gate import BROKEN, FAILED, PASSED, PENDING
 from pixie.audit.damage import Target
-from pixie.model.rows import ErrorRow
+from pixie.model.rows import ErrorInfo, ErrorRow
 from pixie.plain import JsonObject
 
 Verdict = Literal["caught", "missed", "errors"]
@@ -59,6 +59,17 @@ class Weakness:
     fails_audit: bool = False
 
 
+@dataclass(slots=True)
+class EvaluatorFailure:
+    """This is the first damage on which an evaluator gave an error, with how often it gave that error in all."""
+
+    evaluator: str
+    error: ErrorInfo
+    subject: Subject
+    damage: Miss
+    count: int = 0
+
+
 @dataclass(kw_only=True)
 class Audit:
     test_id: str
@@ -76,8 +87,14 @@ class Audit:
         raise NotImplementedError
 
     @property
+    def cannot_tell(self) -> bool:
+        return not self.entries
+
+    @property
     def exit_code(self) -> int:
-        return BROKEN if self.errors else FAILED if self.has_failed else PASSED
+        if self.errors:
+            return BROKEN
+        return FAILED if self.has_failed else PENDING if self.cannot_tell else PASSED
 
 
 @dataclass(kw_only=True)
@@ -94,6 +111,8 @@ class ChecksAudit(Audit):
     """Those that fail the audit come first, and then those that missed the most."""
     unread: Counter[tuple[str, Target]] = field(default_factory=Counter)
     """For a dataset's name and a target, in how many entries no evaluator reacted to any damage of it."""
+    evaluator_failures: dict[tuple[str, str, str], EvaluatorFailure] = field(default_factory=dict)
+    """They are listed by the evaluator, and by the type and the cause of its error."""
 
     @property
     def is_below_minimum(self) -> bool:
@@ -130,3 +149,8 @@ class FaultsAudit(Audit):
     @property
     def has_failed(self) -> bool:
         return bool(self.count("repeated_action", "hung") or (self.fail_on_crash and self.count("crashed")))
+
+    @property
+    def cannot_tell(self) -> bool:
+        """A fault that could not be tried may be one that the app would not survive."""
+        return super().cannot_tell or bool(self.count("not_tried"))

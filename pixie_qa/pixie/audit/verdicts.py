@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 from pixie import plain
 from pixie.audit.advice import stronger_evaluators
 from pixie.audit.damage import Damage, Target
-from pixie.audit.findings import ChecksAudit, Miss, Subject, Verdict, Weakness
+from pixie.audit.findings import ChecksAudit, EvaluatorFailure, Miss, Subject, Verdict, Weakness
 from pixie.evaluators.loading import LoadedEvaluator
 from pixie.model.dataset import Entry
-from pixie.model.rows import Row, Score
+from pixie.model.rows import ErrorInfo, Row, Score, errors_in
 
 RowKey = tuple[str, int | None]
 """An evaluator's name, and the turn that it scores."""
@@ -62,6 +62,7 @@ class Check:
 class _Scored(NamedTuple):
     damage: Damage
     reactions: dict[RowKey, _Reaction]
+    errors: dict[RowKey, ErrorInfo]
 
 
 class EntryVerdicts:
@@ -79,9 +80,9 @@ class EntryVerdicts:
 
     def add(self, turn: int | None, damage: Damage, rows: dict[RowKey, Row]) -> None:
         seen = ((key, check) for key, check in self._checks.items() if check.can_see(damage, turn))
-        self._slots.append(
-            (turn, _Scored(damage, {key: one.reaction_to(rows.get(key)) for key, one in seen}))
-        )
+        reactions = {key: check.reaction_to(rows.get(key)) for key, check in seen}
+        errors = {(row.evaluator or "", row.turn): row.error for row in errors_in(list(rows.values()))}
+        self._slots.append((turn, _Scored(damage, reactions, errors)))
         self.expect_no_more()
 
     def expect_no_more(self) -> None:
@@ -128,12 +129,16 @@ class EntryVerdicts:
         if not caught and not missed:
             audit.not_audited["its evaluators gave an error for every damage"].append(subject)
         audit.left_out_judges |= left_out is not None
-        for (damage, reactions), verdict in judged:
+        for (damage, reactions, errors), verdict in judged:
             for share in (audit.total, audit.by_dataset[self._dataset], audit.by_kind[damage.kind]):
                 share.add(verdict)
             for key, reaction in reactions.items():
                 if damage.target in (read_by[key] or counted):
                     audit.by_evaluator[key[0]].add(_verdict([reaction]))
+            for (evaluator, _), error in errors.items():
+                first = EvaluatorFailure(evaluator, error, subject, _miss(damage))
+                cause = (evaluator, error.type, error.cause or error.message)
+                audit.evaluator_failures.setdefault(cause, first).count += 1
         # A judge is shown no damage to state or calls, so what it reads of them is unknown.
         if not any(check.is_judge for check in checks.values()):
             is_reply_read = any(not check.loaded.declared.reads_trace for check in checks.values())
@@ -145,7 +150,7 @@ def _read_by(key: RowKey, check: Check, scored: list[_Scored]) -> set[Target]:
     """An evaluator reads the capture that was picked for it, and whatever changes its score."""
     return {
         damage.target
-        for damage, reactions in scored
+        for damage, reactions, _ in scored
         if reactions.get(key, "none") != "none"
         or (damage.target.is_capture and damage.target.name == check.loaded.output)
     }
@@ -158,17 +163,17 @@ def _worth_listing(targets: set[Target], read: set[Target]) -> Iterable[Target]:
     return (one for one in others if one.kind != "action" or one.name not in captures)
 
 
-def _weakness(subject: Subject, caught: int, missed: list[Damage], targets: set[Target]) -> Weakness:
-    def shown(damage: Damage) -> str:
-        return plain.cut(damage.wrong.change, _SHOWN) or plain.brief(damage.wrong.value, _SHOWN)
+def _miss(damage: Damage) -> Miss:
+    wrong = plain.cut(damage.wrong.change, _SHOWN) or plain.brief(damage.wrong.value, _SHOWN)
+    return Miss(damage.kind, damage.target, wrong)
 
+
+def _weakness(subject: Subject, caught: int, missed: list[Damage], targets: set[Target]) -> Weakness:
     right = missed[0].right
     answer = plain.brief(right, _SHOWN) if missed[0].target.is_capture else plain.cut(str(right[0]), _SHOWN)
     outputs = {target.name for target in targets if target.kind in ("output", "action")}
     stronger = stronger_evaluators(missed, names_output=len(outputs) > 1)
-    return Weakness(
-        subject, caught, [Miss(one.kind, one.target, shown(one)) for one in missed], answer, stronger
-    )
+    return Weakness(subject, caught, list(map(_miss, missed)), answer, stronger)
 
 
 def _unread_reply(targets: Iterable[Target], read: set[Target]) -> set[Target]:

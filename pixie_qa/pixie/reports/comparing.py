@@ -38,8 +38,6 @@ SPENDING: dict[Measure, str] = {
     "tokens": "App tokens per trial",
     "latency": "App time per trial",
 }
-_COLOURS = ("green", "red", "yellow", "cyan")
-MARKS = ("✅", "❌", "⚠️", "❔")
 _UNMEASURED: dict[Measure, str] = {
     "cost": "cost",
     "tokens": "cost, since a call has neither a price nor a count of tokens",
@@ -136,7 +134,7 @@ def print_comparison(console: Console, comparison: Comparison, *, verbose: bool 
     for table in comparison_tables(comparison):
         console.table(table.header, table.rows)
     console.notes(comparison.notes)
-    console.line("\n" + console.style(conclusion_text(comparison), _COLOURS[comparison.exit_code], bold=True))
+    console.conclusion(conclusion_text(comparison), text.EXIT_STATUSES[comparison.exit_code])
     for problem in comparison.problems:
         console.paragraph("- ", text.safe(problem), indent=2)
 
@@ -144,7 +142,7 @@ def print_comparison(console: Console, comparison: Comparison, *, verbose: bool 
 def comparison_markdown(comparison: Comparison) -> str:
     base, new = (markdown.code(side_name(side)) for side in (comparison.base, comparison.new))
     blocks = [
-        f"## {MARKS[comparison.exit_code]} pixie compare: {markdown.code(conclusion_text(comparison))}",
+        f"## {markdown.EXIT_MARKS[comparison.exit_code]} pixie compare: {markdown.code(conclusion_text(comparison))}",
         f"{base} → {new}, {text.counted(comparison.shared, 'shared entry', 'shared entries')}",
         *map(markdown.table, comparison_tables(comparison)),
         *markdown.note_blocks(comparison.problems + comparison.notes),

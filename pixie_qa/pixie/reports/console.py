@@ -66,6 +66,9 @@ class Console:
         rule = "─" * max(3, min(self.width, 80) - len(title) - 4)
         self.line("\n" + self.style(f"── {title} {rule}", colour, bold=True))
 
+    def conclusion(self, sentence: str, status: Status) -> None:
+        self.line("\n" + self.style(sentence, COLOURS[status], bold=True))
+
     def notes(self, remarks: list[str]) -> None:
         """Print remarks about a run. Unlike the other methods, this one makes users' text safe itself."""
         if remarks:

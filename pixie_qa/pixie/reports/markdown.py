@@ -19,6 +19,7 @@ from pixie.store.reader import StoredRun
 # A comment takes 65,536 characters and a job summary 1 MiB. Some room is left for a bot's own words.
 MAX_BYTES = 60_000
 _MAX_ROWS = 50
+EXIT_MARKS = ("✅", "❌", "⚠️", "❔")
 _HEADLINES = ("✅ pixie passed", "❌ pixie failed", "⚠️ pixie is broken", "⏳ pixie is waiting for grades")
 
 

@@ -8,7 +8,8 @@ from dataclasses import asdict
 
 from pixie import redaction
 from pixie.analysis.findings import Comparison, Shift
-from pixie.analysis.ranking import Ranking
+from pixie.analysis.ranking import Ranking, Verdict
+from pixie.model.results import Status
 from pixie.plain import JsonObject
 from pixie.reports import comparing, markdown, text
 from pixie.reports.console import Console
@@ -16,6 +17,7 @@ from pixie.reports.figures import ReportTable
 
 _HEADER = ["Measure", "Run", "Entries", "Value", "Change", "95% interval", "p, corrected", ""]
 _MARKDOWN_ROWS = 50
+_VERDICT_STATUSES: dict[Verdict, Status] = {"winner": "passed", "broken": "mechanical_error"}
 
 
 def run_names(ranking: Ranking) -> list[str]:
@@ -44,6 +46,11 @@ def verdict_text(ranking: Ranking) -> str:
         "no_difference": f"The data cannot pick a winner: no run's scores differ significantly from {base!r}",
         "undecided": "The data cannot pick a winner: no run scores significantly better than each of the others",
     }[ranking.verdict]
+
+
+def verdict_status(ranking: Ranking) -> Status:
+    """The verdict is shown with the mark and the colour of this entry status."""
+    return _VERDICT_STATUSES.get(ranking.verdict, "pending")
 
 
 def ranking_table(ranking: Ranking) -> ReportTable:
@@ -126,8 +133,7 @@ def print_ranking(console: Console, ranking: Ranking) -> None:
     for table in (runs_table(ranking), ranking_table(ranking)):
         console.table(table.header, table.rows)
     console.notes(ranking_notes(ranking))
-    colour = {"winner": "green", "broken": "yellow"}.get(ranking.verdict, "cyan")
-    console.line("\n" + console.style(verdict_text(ranking), colour, bold=True))
+    console.conclusion(verdict_text(ranking), verdict_status(ranking))
 
 
 def ranking_markdown(ranking: Ranking, exit_code: int) -> str:
@@ -137,7 +143,7 @@ def ranking_markdown(ranking: Ranking, exit_code: int) -> str:
     )
     return markdown.fitted(
         [
-            f"## {comparing.MARKS[exit_code]} pixie compare: {markdown.code(verdict_text(ranking))}",
+            f"## {markdown.EXIT_MARKS[exit_code]} pixie compare: {markdown.code(verdict_text(ranking))}",
             markdown.table(runs_table(ranking)),
             *(markdown.table(table._replace(rows=rows)) for rows in parts),
             *markdown.note_blocks(ranking_notes(ranking)),

@@ -19,6 +19,8 @@ MARKS: dict[Status, str] = {
     "app_error": "!",
     "mechanical_error": "⚠",
 }
+EXIT_STATUSES: tuple[Status, ...] = ("passed", "failed", "mechanical_error", "pending")
+"""Each exit code is shown with the mark and the colour of this entry status."""
 _NOUNS: dict[Status, str] = {"app_error": "app error", "mechanical_error": "mechanical error"}
 # Control characters, those that reorder text, surrogates, and the non-characters that XML refuses.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from pixie import plain, redaction
 from pixie.audit.damage import KINDS, Target
@@ -12,6 +13,7 @@ from pixie.audit.findings import (
     Audit,
     Cause,
     ChecksAudit,
+    EvaluatorFailure,
     FaultResult,
     FaultsAudit,
     Outcome,
@@ -20,10 +22,12 @@ from pixie.audit.findings import (
     Weakness,
 )
 from pixie.model.results import Status
+from pixie.model.rows import ErrorRow
 from pixie.reports import details, text
 from pixie.reports.details import Details
 from pixie.reports.figures import ReportTable
 
+T = TypeVar("T")
 OUTCOMES: dict[Outcome, tuple[str, Status]] = {
     "repeated_action": ("Ran an action twice", "failed"),
     "hung": ("Hung", "failed"),
@@ -92,15 +96,10 @@ def sections(audit: Audit, most: int | None) -> list[Section]:
         Item(text.one_line(reason, 300), [("entries", _subjects(subjects, most))])
         for reason, subjects in audit.not_audited.items()
     ]
-    errors = [
-        Item(
-            details.error_headline(row),
-            _filled(dataset=row.dataset, detail=row.error.detail, fix=row.error.fix),
-        )
-        for row in audit.errors
+    found += [
+        Section("Not audited", "pending", left_out[:most], len(left_out)),
+        _section("Errors", "mechanical_error", audit.errors, _error, most),
     ]
-    found += [Section("Not audited", "pending", left_out[:most], len(left_out))]
-    found += [Section("Errors", "mechanical_error", errors[:most], len(errors))]
     return [section for section in found if section.total]
 
 
@@ -137,30 +136,59 @@ def ordered_results(audit: FaultsAudit) -> list[tuple[Cause, list[FaultResult]]]
     return sorted(audit.results.items(), key=lambda pair: (rank(pair[0].outcome), -len(pair[1]), pair[0]))
 
 
+def ordered_failures(audit: ChecksAudit) -> list[EvaluatorFailure]:
+    """Put the commonest error first."""
+    return sorted(audit.evaluator_failures.values(), key=lambda one: (-one.count, one.evaluator, one.subject))
+
+
 def _of_checks(audit: ChecksAudit, most: int | None) -> list[Section]:
     blind = [one for one in audit.weaknesses if not one.caught]
     partly = [one for one in audit.weaknesses if one.caught]
-    unread = [
-        Item(
-            text.one_line(
-                f"{dataset}: {_target_text(target)}, in {text.counted(count, 'entry', 'entries')}", 200
-            ),
-            [],
-        )
-        for (dataset, target), count in sorted(audit.unread.items())
-    ]
+    weakness = partial(_weakness, audit)
     return [
-        Section(
-            "Nothing can fail these", "failed", [_weakness(audit, one) for one in blind[:most]], len(blind)
+        _section("Nothing can fail these", "failed", blind, weakness, most),
+        _section("Wrong answers that passed", "app_error", partly, weakness, most),
+        _section("No evaluator reads these", "pending", sorted(audit.unread.items()), _unread, most),
+        _section(
+            "Evaluators that gave an error for a wrong answer",
+            "mechanical_error",
+            ordered_failures(audit),
+            _evaluator_failure,
+            most,
         ),
-        Section(
-            "Wrong answers that passed",
-            "app_error",
-            [_weakness(audit, one) for one in partly[:most]],
-            len(partly),
-        ),
-        Section("No evaluator reads these", "pending", unread[:most], len(unread)),
     ]
+
+
+def _section(
+    title: str, status: Status, found: list[T], item_of: Callable[[T], Item], most: int | None
+) -> Section:
+    return Section(title, status, list(map(item_of, found[:most])), len(found))
+
+
+def _unread(found: tuple[tuple[str, Target], int]) -> Item:
+    (dataset, target), count = found
+    heading = (
+        f"{dataset}: {_TARGETS[target.kind]} {target.name}, in {text.counted(count, 'entry', 'entries')}"
+    )
+    return Item(text.one_line(heading, 200), [])
+
+
+def _evaluator_failure(failure: EvaluatorFailure) -> Item:
+    error, damage = failure.error, failure.damage
+    return Item(
+        f"{text.one_line(failure.evaluator)}: {text.counted(failure.count, 'error')}",
+        _filled(
+            error=f"{error.type}: {error.message}",
+            given=text.one_line(f"{failure.subject}, {damage.kind}: {damage.wrong}", 400),
+            detail=error.detail,
+        ),
+    )
+
+
+def _error(row: ErrorRow) -> Item:
+    return Item(
+        details.error_headline(row), _filled(dataset=row.dataset, detail=row.error.detail, fix=row.error.fix)
+    )
 
 
 def _weakness(audit: ChecksAudit, weakness: Weakness) -> Item:
@@ -205,10 +233,6 @@ def _of_faults(audit: FaultsAudit, most: int | None) -> list[Section]:
 
 def _filled(**pieces: object) -> Details:
     return [(label, text.shortened(str(piece), 30, 3000)) for label, piece in pieces.items() if piece]
-
-
-def _target_text(target: Target) -> str:
-    return f"{_TARGETS[target.kind]} {target.name}"
 
 
 def _subjects(subjects: Iterable[Subject], most: int | None) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 
 from pixie import redaction
-from pixie.audit.findings import Audit, ChecksAudit, FaultsAudit, Share, Weakness
+from pixie.audit.findings import Audit, ChecksAudit, FaultsAudit, Miss, Share, Weakness
 from pixie.model import codec
 from pixie.plain import JsonObject
 from pixie.reports.audit import content
@@ -36,6 +36,15 @@ def _of_checks(audit: ChecksAudit) -> JsonObject:
     return {
         **_share(audit.total),
         "errors_in_scoring": audit.total.errors,
+        "evaluator_errors": [
+            {
+                "evaluator": one.evaluator,
+                "count": one.count,
+                "error": codec.encode(one.error),
+                "example": one.subject._asdict() | _miss(one.damage),
+            }
+            for one in content.ordered_failures(audit)
+        ],
         "seed": audit.seed,
         "caught_nothing": [_weakness(one) for one in audit.weaknesses if not one.caught],
         "caught_some": [_weakness(one) for one in audit.weaknesses if one.caught],
@@ -64,11 +73,13 @@ def _weakness(weakness: Weakness) -> JsonObject:
         **subject._asdict(),
         "caught": weakness.caught,
         "answer": weakness.answer,
-        "passed": [
-            {"damage": one.kind, "in": one.target.name, "wrong": one.wrong} for one in weakness.misses
-        ],
+        "passed": list(map(_miss, weakness.misses)),
         "stronger": weakness.stronger,
     }
+
+
+def _miss(miss: Miss) -> JsonObject:
+    return {"damage": miss.kind, "in": miss.target.name, "wrong": miss.wrong}
 
 
 def _of_faults(audit: FaultsAudit) -> JsonObject:

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from pixie.audit.findings import Audit
-from pixie.model.results import Status
 from pixie.reports import details, markdown, text
 from pixie.reports.audit import content
 from pixie.reports.console import COLOURS, Console
 
-_STATUSES: tuple[Status, ...] = ("passed", "failed", "mechanical_error")
-_MARKS = ("✅", "❌", "⚠️")
 _IN_TERMINAL, _IN_MARKDOWN, _ON_PAGE = 10, 20, 2000
 
 
@@ -26,12 +23,12 @@ def print_audit(console: Console, audit: Audit, *, verbose: bool) -> None:
     for table in content.tables(audit):
         console.table(table.header, table.rows)
     console.notes(content.notes(audit))
-    console.line("\n" + console.style(content.conclusion(audit), COLOURS[_status(audit)], bold=True))
+    console.conclusion(content.conclusion(audit), text.EXIT_STATUSES[audit.exit_code])
 
 
 def audit_markdown(audit: Audit) -> str:
     blocks = [
-        f"## {_MARKS[audit.exit_code]} pixie audit: {content.conclusion(audit)}",
+        f"## {markdown.EXIT_MARKS[audit.exit_code]} pixie audit: {content.conclusion(audit)}",
         f"Run {markdown.code(audit.test_id)}",
         *map(markdown.table, content.tables(audit)),
         *markdown.note_blocks(content.notes(audit)),
@@ -56,13 +53,8 @@ def audit_page(audit: Audit) -> str:
         cut_entries=0,
         test_id=audit.test_id,
         exit_code=audit.exit_code,
-        tone=_status(audit),
         conclusion=content.conclusion(audit),
         sections=content.sections(audit, _ON_PAGE),
         tables=content.tables(audit),
         notes=content.notes(audit),
     )
-
-
-def _status(audit: Audit) -> Status:
-    return "pending" if not audit.entries and not audit.exit_code else _STATUSES[audit.exit_code]

@@ -13,7 +13,7 @@ def render_ranking(ranking: Ranking, exit_code: int, host: Host = OFFLINE) -> st
         {},
         (),
         host,
-        ranking=ranking,
+        tone=tables.verdict_status(ranking),
         code=exit_code,
         verdict=tables.verdict_text(ranking),
         runs=tables.runs_table(ranking),
