@@ -1,6 +1,7 @@
 """The terminal, JUnit and Markdown reports."""
 
 import os
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -8,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.markdown import github, outside_code
-from support.project import Project, environment
+from support.project import Project, cases, environment
 
 SECRET = "sk-ant-" + "a1" * 15
 HOSTILE = (
@@ -129,3 +130,19 @@ def test_a_small_green_run_is_quiet_and_imports_no_statistics_library(project):
     assert "pixie.analysis.intervals" in imported
     assert not imported & {"numpy", "scipy", "statistics", "rich", "pixie.analysis.comparison"}
     assert len([line for line in result.stdout.splitlines() if line]) <= 7
+
+
+def test_an_entrys_title_lacks_the_secrets_that_only_their_keys_show(project):
+    project.app("def run(login):\n    return 'no'")
+    project.dataset([{"input_data": {"user": "bob", "password": "Zq7horse91z"}, "expectation": "ok"}])
+    commands = (["test", "--markdown", "r.md"], ["dataset", "run", "main"], ["dataset", "list", "main"])
+    shown = [project.pixie(*words).text for words in commands] + [(project.root / "r.md").read_text("utf-8")]
+    assert all("bob [redacted]" in one and "horse" not in one for one in shown)
+
+
+def test_the_page_links_each_entry_of_an_error_by_its_own_name(project):
+    project.app("def run(text):\n    raise ValueError")
+    project.dataset(cases("zeta", "alpha"))
+    project.test("--concurrency", 1, "--html", "r.html")
+    links = re.findall(r'entry=(\w+)">(\w+)</a>', (project.root / "r.html").read_text("utf-8"))
+    assert links == [("zeta", "zeta"), ("alpha", "alpha")]

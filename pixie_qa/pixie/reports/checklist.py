@@ -9,7 +9,6 @@ from pixie.model.results import EntryResult, Status
 from pixie.model.rows import ErrorRow, errors_in, label_of
 from pixie.model.run import DatasetInfo
 from pixie.reports import figures, text
-from pixie.reports.cases import mark, task_text
 from pixie.reports.console import Console
 from pixie.runner.run import Observer
 
@@ -42,9 +41,9 @@ class Checklist(Observer):
 
     def _lines(self, entry: EntryResult) -> str:
         console, trial = self._console, entry.worst_trial
-        task = task_text(trial.evidence.inputs[0].value, max(20, console.width - 5))
+        task = text.task_text(trial.evidence.inputs[0].value, max(20, console.width - 5))
         reasons = map(_reason, errors_in(trial.rows))
-        return "\n".join([f"  {mark(console, entry.status)} {task}", *(f"      {line}" for line in reasons)])
+        return "\n".join([f"  {console.mark(entry.status)} {task}", *(f"      {line}" for line in reasons)])
 
 
 def score_line(summary: Summary) -> str:

@@ -12,7 +12,7 @@ import typer
 
 from pixie import files
 from pixie.model.results import Status
-from pixie.reports.text import cells, cut, safe
+from pixie.reports.text import MARKS, cells, cut, safe
 
 COLOURS: dict[Status, str] = {
     "passed": "green",
@@ -46,6 +46,9 @@ class Console:
 
     def dim(self, text: str) -> str:
         return self.style(text, dim=True)
+
+    def mark(self, status: Status | None) -> str:
+        return self.style(MARKS[status], COLOURS[status]) if status else self.dim("·")
 
     def line(self, text: str = "") -> None:
         self._write(text + "\n", is_status=False)

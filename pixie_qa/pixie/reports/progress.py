@@ -78,7 +78,7 @@ def entry_line(console: Console, entry: EntryResult, baseline: Baseline | None =
     tag = f" [{', '.join(tags)}]" if tags else ""
     title = text.one_line(text.entry_title(entry), max(20, console.width - text.cells(name + tag) - 7))
     tag = tag and (console.dim(tag) if status == "known_failure" else console.style(tag, colour))
-    return f"  {console.style(text.MARKS[entry.status], colour)} {name}{tag}  {console.dim(title)}".rstrip()
+    return f"  {console.mark(entry.status)} {name}{tag}  {console.dim(title)}".rstrip()
 
 
 def row_line(console: Console, trial: TrialResult, row: Row) -> str:

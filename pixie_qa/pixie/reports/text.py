@@ -161,7 +161,16 @@ def entry_title(entry: EntryResult) -> str:
     """Return the entry's description, or else the text that it was given as input."""
     if entry.description:
         return entry.description
-    return values_text(next((item.value for item in entry.trials[0].evidence.inputs[:1]), ""))
+    return input_text(next((item.value for item in entry.trials[0].evidence.inputs[:1]), ""))
+
+
+def input_text(input_data: plain.Json) -> str:
+    """Show an input by its values. It is redacted first, since only its key may show that a value is a secret."""
+    return values_text(redaction.redact(media.labelled(input_data)))
+
+
+def task_text(input_data: plain.Json, width: int) -> str:
+    return one_line(input_text(input_data) or plain.dumps(redaction.redact(input_data)), width)
 
 
 def values_text(value: plain.Json) -> str:

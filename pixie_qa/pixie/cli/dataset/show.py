@@ -25,7 +25,6 @@ def command(
         _list_datasets(project, as_json=as_json)
         return
     from pixie.authoring.entry_results import with_latest_results
-    from pixie.reports.cases import mark, task_text
 
     cases = with_latest_results(project, shared.one_dataset(project, name))
     if as_json:
@@ -33,13 +32,14 @@ def command(
         return
     console = Console(sys.stdout)
     rows = [
-        (item.status, text.one_line(item.entry.id, 40), task_text(item.entry.given, 70)) for item in cases
+        (item.status, text.one_line(item.entry.id, 40), text.task_text(item.entry.given, 70))
+        for item in cases
     ]
     status_width = max((len(status or "not run") for status, _, _ in rows), default=0)
     id_width = max((len(name) for _, name, _ in rows), default=0)
     for status, entry_id, task in rows:
         console.line(
-            f"  {mark(console, status)} {status or 'not run':{status_width}}  {entry_id:{id_width}}  {task}"
+            f"  {console.mark(status)} {status or 'not run':{status_width}}  {entry_id:{id_width}}  {task}"
         )
 
 

@@ -28,7 +28,6 @@ def command(
     from pixie.analysis.gate import BROKEN, PASSED
     from pixie.authoring.checking import check_datasets
     from pixie.cli.supervising import supervise
-    from pixie.reports.cases import mark
 
     stdout = take_stdout() if as_json else None
     console = Console(sys.stdout)
@@ -37,7 +36,7 @@ def command(
         findings = check_datasets(load_project(), names or (), app_threads)
         for name, count in findings.counts.items():
             size = text.counted(count, "entry", "entries")
-            console.line(f"  {mark(console, 'passed')} {text.one_line(name)}: {size}")
+            console.line(f"  {console.mark('passed')} {text.one_line(name)}: {size}")
         for problem in findings.problems:
             print_error(problem)
         for path in findings.unused:

@@ -10,6 +10,7 @@ from pixie.analysis.gate import exit_code
 from pixie.analysis.summary import Summary
 from pixie.analysis.tallies import is_flaky
 from pixie.model.results import EntryResult, Status
+from pixie.model.rows import label_of
 from pixie.plain import JsonObject
 from pixie.reports.figures import BASELINE_LABELS
 from pixie.reports.html.blocks import Blocks
@@ -61,6 +62,7 @@ class RunOverview:
             "notes": notes(summary),
             "histograms": self._histograms,
             "trend": trend,
+            "label_of": label_of,
         }
 
 
