@@ -129,6 +129,14 @@ def test_a_capped_run_is_finished_by_resume_with_no_call_paid_twice(project, llm
     assert (resumed.code, len(llm.requests), len(recordings(project))) == (0, 6, 3)
 
 
+def test_dataset_run_takes_the_caps(project, llm, app):
+    app()
+    project.dataset(echoes("a"))
+    for flag in ("--max-calls", "--max-cost"):
+        result = project.pixie("dataset", "run", "main", flag, 0)
+        assert (result.code, f"because {flag} 0" in result.stderr, llm.requests) == (2, True, [])
+
+
 @pytest.mark.parametrize("flag", [("--max-calls", 5), ("--max-cost", 5 * PRICE)])
 def test_agents_that_loop_and_catch_the_refusal_are_stopped_exactly(project, llm, app, flag):
     app("""

@@ -15,6 +15,8 @@ def command(
     ] = False,
     as_json: options.Json = False,
     llm: options.Llm = None,
+    max_cost: options.MaxCost = None,
+    max_calls: options.MaxCalls = None,
     hermetic: options.Hermetic = False,
     concurrency: options.Concurrency = None,
     timeout: options.Timeout = None,
@@ -24,6 +26,14 @@ def command(
     """Run one dataset and print a line for each case. Exit codes and --json are those of `pixie test`."""
     from pixie.cli.dataset.run_and_print import run_dataset
 
-    flags = {"llm": llm, "concurrency": concurrency, "timeout": timeout, "min_pass_rate": min_pass_rate}
-    switches = {"hermetic": hermetic or None, "allow_pending": allow_pending or None}
-    run_dataset(name, {**flags, **switches}, judge=judge, as_json=as_json)
+    flags = {
+        "llm": llm,
+        "max_cost": max_cost,
+        "max_calls": max_calls,
+        "hermetic": hermetic or None,
+        "concurrency": concurrency,
+        "timeout": timeout,
+        "min_pass_rate": min_pass_rate,
+        "allow_pending": allow_pending or None,
+    }
+    run_dataset(name, flags, judge=judge, as_json=as_json)

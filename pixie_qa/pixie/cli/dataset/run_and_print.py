@@ -1,6 +1,7 @@
 """Does the work of `pixie dataset run`. It is a separate module so that other commands need not import the runner."""
 
 import sys
+from collections.abc import Mapping
 from typing import NoReturn, TextIO
 
 from pixie import files
@@ -23,7 +24,7 @@ from pixie.store.reader import read_run
 RUBRIC = EvaluatorSpec(use="Rubric")
 
 
-def run_dataset(name: str, flags: dict[str, object], *, judge: bool, as_json: bool) -> NoReturn:
+def run_dataset(name: str, flags: Mapping[str, object], *, judge: bool, as_json: bool) -> NoReturn:
     stderr = output.own_stream(2)
 
     def work(app_threads: AppThreads, console: Console, stdout: TextIO) -> FinishedRun:
