@@ -212,4 +212,5 @@ def test_each_http_client_sends_the_variants_model(chat, llm):
 def test_a_cap_covers_the_app_and_its_variants_together(chat, llm):
     result = chat.test("--variant", "small", "-k", "here", "--max-calls", 4)
     assert (result.code, len(llm.requests)) == (2, 4)
-    assert chat.test("--resume", "small", "--max-calls", 9).code == 0
+    assert "because --max-calls 4 was reached" in result.stderr
+    assert chat.test("--resume", "small").code == 0

@@ -128,9 +128,9 @@ def command(
         markdown, html, as_json, open_html = None, None, False, False
         if told.variant is not None:
             asked = replace(
-                asked, variant=told.variant, same_entries_as=told.same_entries_as, label=None, baseline=None
+                asked, variant=told.variant, same_entries_as=told.same_entries_as, spent=told.spent
             )
-            reports, junit = None, None
+            asked, reports, junit = replace(asked, label=None, baseline=None), None, None
     elif variant:
         from pixie.cli.variants import TableOutputs, run_variants
 

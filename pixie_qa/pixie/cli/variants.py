@@ -20,7 +20,7 @@ from pixie.cli.compare import show_ranking
 from pixie.cli.stopping import Stopper
 from pixie.errors import UsageError
 from pixie.file_kinds import check_outputs
-from pixie.plain import JsonObject
+from pixie.llm.cap import Cap
 from pixie.project import Project
 from pixie.reports.console import Console
 from pixie.reports.ranking import print_ranking
@@ -62,8 +62,8 @@ def run_variants(
     for variant in (None, *names):
         if runs:
             Console(sys.stderr if outputs.as_json else sys.stdout).heading(f"Variant {variant}", "blue")
-            flags = told.flags | _caps_left(project, runs)
-            told = replace(told, flags=flags, variant=variant, same_entries_as=runs[0].test_id, previous=None)
+            spent = _spent(project, runs)
+            told = replace(told, spent=spent, variant=variant, same_entries_as=runs[0].test_id, previous=None)
         with FreshRun(sys.argv[2:], stdout=sys.stderr if outputs.as_json else None) as child:
             codes.append(stopper.wait_for(child.start(told)))
             folder = child.folder
@@ -90,13 +90,11 @@ def run_variants(
     return code
 
 
-def _caps_left(project: Project, runs: list[Baseline]) -> JsonObject:
-    """`--max-cost` and `--max-calls` cover the whole command, so each run gets what the others have left."""
-    caps = project.settings().model_dump(include={"max_cost", "max_calls"}, exclude_none=True)
-    used = total_usage(live_usage(run.run) for run in runs if caps and run.run)
-    return {
-        name: max(cap - (used.cost if name == "max_cost" else used.calls), 0) for name, cap in caps.items()
-    }
+def _spent(project: Project, runs: list[Baseline]) -> tuple[int, float]:
+    """`--max-cost` and `--max-calls` cover the whole command, so each run counts on from where the others ended."""
+    is_capped = Cap.of(project.settings()) is not None
+    used = total_usage(live_usage(run.run) for run in runs if is_capped and run.run)
+    return used.calls, used.cost
 
 
 def _refuse_useless_base(run: Baseline) -> None:

@@ -28,6 +28,8 @@ class Instructions:
     variant: str | None = None
     same_entries_as: str | None = None
     """This is the run of the app as it is. `--last-failed` selects what it did for that one."""
+    spent: tuple[int, float] = (0, 0.0)
+    """The runs before this one made this many live calls, at this cost."""
     only: list[list[str]] | None = None
     """If this is set, just these entries run. Each is a dataset's name and an entry's id."""
 
