@@ -1,15 +1,13 @@
 """This module defines `pixie audit`."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, TextIO
 
 from pixie.audit import run as audits
 from pixie.audit.findings import Audit
 from pixie.cli import options, output
-from pixie.cli.run_and_report import typed_command
-from pixie.cli.supervising import supervise
-from pixie.datasets.problems import problems_of
-from pixie.errors import MechanicalError, UsageError
+from pixie.cli.run_and_report import run_command, typed_command
+from pixie.errors import UsageError
 from pixie.file_kinds import check_outputs, write_report
 from pixie.model.forecast import Forecast
 from pixie.reports import text
@@ -22,7 +20,6 @@ from pixie.runner.options import RunOptions, Selection
 
 _checks = partial(options.in_panel, "Damaged answers")
 _faults = partial(options.in_panel, "Faults")
-_choosing = partial(options.in_panel, "Choosing entries")
 
 
 def command(
@@ -40,14 +37,11 @@ def command(
     timeout: Annotated[
         float | None, _faults(help="Seconds after which an entry has hung.", metavar="S")
     ] = None,
-    keyword: Annotated[
-        str | None,
-        _choosing("-k", help="With this text in its dataset, id, description or input.", metavar="TEXT"),
-    ] = None,
-    tag: Annotated[list[str] | None, _choosing(help="With this tag. Repeat it for any of several.")] = None,
+    keyword: options.Keyword = None,
+    tag: options.Tags = None,
     add: Annotated[
         str | None,
-        _choosing(help="Add this finding to its dataset, in place of a report.", metavar="FINDING"),
+        options.choosing(help="Add this finding to its dataset, in place of a report.", metavar="FINDING"),
     ] = None,
     concurrency: options.Concurrency = None,
     max_cost: options.MaxCost = None,
@@ -60,8 +54,6 @@ def command(
     html: options.Html = None,
 ) -> None:
     """Tell whether a run's checks would catch a wrong answer or, with --faults, whether the app survives failures."""
-    stdout = output.take_stdout() if as_json else output.own_stream(1)
-    console = Console(output.own_stream(2) if as_json else stdout)
     flags = {
         "llm": llm and llm.lower(),
         "timeout": timeout,
@@ -92,7 +84,7 @@ def command(
             )
         check_outputs(markdown=markdown, html=html)
 
-    def work(app_threads: AppThreads) -> int:
+    def work(app_threads: AppThreads, console: Console, stdout: TextIO) -> int:
         check_flags()
         if add is not None:
             from pixie.audit.adding import add_finding
@@ -118,18 +110,7 @@ def command(
             output.print_json(audit_document(audit), stdout)
         return audit.exit_code
 
-    def work_or_explain(app_threads: AppThreads) -> int:
-        try:
-            return work(app_threads)
-        except MechanicalError as error:
-            if as_json:
-                from pixie.reports.json_report import error_document
-
-                document = error_document(problems_of(error))
-                output.print_json({key: document[key] for key in ("test_id", "exit_code", "errors")}, stdout)
-            raise
-
-    supervise(work_or_explain)
+    run_command(as_json, work)
 
 
 class _Progress(audits.Observer):

@@ -9,7 +9,8 @@ import typer
 from pixie import files, plain
 from pixie.authoring.traces.entries import cases_of, dataset_items, entry_from_trace, warnings_for
 from pixie.authoring.traces.personal import PersonalData
-from pixie.cli.trace import KeepPersonal, NotPersonal, check_output
+from pixie.cli import options
+from pixie.cli.trace import check_output
 from pixie.model.events import llm_calls_in
 from pixie.project import load_project
 from pixie.reports import text
@@ -23,8 +24,8 @@ def command(
     expected: Annotated[
         str | None, typer.Option(help="Text to expect in place of the recorded output.")
     ] = None,
-    keep_personal: KeepPersonal = False,
-    not_personal: NotPersonal = None,
+    keep_personal: options.KeepPersonal = False,
+    not_personal: options.NotPersonal = None,
 ) -> None:
     """Turn a trace into a dataset entry that expects the recorded output."""
     project = load_project()  # This loads the project's secrets and redaction patterns.

@@ -17,24 +17,31 @@ def in_panel(
     return Option(*names, help=help, metavar=metavar, min=min, rich_help_panel=panel)
 
 
-_running = partial(in_panel, "Running")
+choosing = partial(in_panel, "Choosing entries")
+running = partial(in_panel, "Running")
 _gating = partial(in_panel, "Passing and failing")
 _reporting = partial(in_panel, "Reports")
 
-Concurrency = Annotated[int | None, _running(help="Entries to run at a time. Default: 4.", metavar="N")]
-Timeout = Annotated[float | None, _running(help="Seconds that an entry may take. Default: 300.", metavar="S")]
-Llm = Annotated[str | None, _running(help="live (the default), record, replay or auto.", metavar="MODE")]
+Keyword = Annotated[
+    str | None,
+    choosing("-k", help="With this text in its dataset, id, description or input.", metavar="TEXT"),
+]
+Tags = Annotated[list[str] | None, choosing(help="With this tag. Repeat it for any of several.")]
+
+Concurrency = Annotated[int | None, running(help="Entries to run at a time. Default: 4.", metavar="N")]
+Timeout = Annotated[float | None, running(help="Seconds that an entry may take. Default: 300.", metavar="S")]
+Llm = Annotated[str | None, running(help="live (the default), record, replay or auto.", metavar="MODE")]
 MaxCost = Annotated[
-    float | None, _running(help="Stop once live LLM calls have cost this much.", metavar="USD")
+    float | None, running(help="Stop once live LLM calls have cost this much.", metavar="USD")
 ]
-MaxCalls = Annotated[int | None, _running(help="Make at most this many live LLM calls.", metavar="N")]
+MaxCalls = Annotated[int | None, running(help="Make at most this many live LLM calls.", metavar="N")]
 Hermetic = Annotated[
-    bool, _running("--hermetic", help="Refuse connections made outside any wrap or LLM call.")
+    bool, running("--hermetic", help="Refuse connections made outside any wrap or LLM call.")
 ]
-Repeat = Annotated[int | None, _running(help="Run each entry this many times. All must pass.", metavar="N")]
-Prune = Annotated[bool, _running("--prune", help="Delete the recorded calls that no entry uses.")]
-Workers = Annotated[int | None, _running(help="Run on this many local Dask workers.", metavar="N")]
-Scheduler = Annotated[str | None, _running(help="Run on this Dask cluster.", metavar="tcp://HOST:PORT")]
+Repeat = Annotated[int | None, running(help="Run each entry this many times. All must pass.", metavar="N")]
+Prune = Annotated[bool, running("--prune", help="Delete the recorded calls that no entry uses.")]
+Workers = Annotated[int | None, running(help="Run on this many local Dask workers.", metavar="N")]
+Scheduler = Annotated[str | None, running(help="Run on this Dask cluster.", metavar="tcp://HOST:PORT")]
 
 MinScore = Annotated[
     float | None, _gating(help="The lowest score that passes. Default: each evaluator's own.", metavar="S")
@@ -57,6 +64,13 @@ Reports = Annotated[
 Open = Annotated[bool, _reporting("--open/--no-open", help="Open the HTML report in a browser.")]
 LogLevel = Annotated[str | None, _reporting(help="debug, info, warning or error.", metavar="LEVEL")]
 LogFormat = Annotated[str | None, _reporting(help="text or json.", metavar="FORMAT")]
+
+KeepPersonal = Annotated[
+    bool, Option("--keep-personal", help="Do not swap email addresses, phone numbers and ids for stand-ins.")
+]
+NotPersonal = Annotated[
+    list[str] | None, Option(help="An address or a number to keep, such as your own firm's. Repeat it.")
+]
 
 
 def asked_reports(values: list[str] | None, **shorthands: Path | None) -> list[tuple[str, Path]]:

@@ -1,4 +1,4 @@
-"""This module runs a plan, reports on it and exits, for `test`, `rescore` and `dataset run`."""
+"""This module runs a plan, reports on it and exits, for `test`, `rescore`, `dataset run` and `audit`."""
 
 from __future__ import annotations
 
@@ -49,8 +49,8 @@ def errors_as_json(as_json: bool, stdout: TextIO | None = None) -> Iterator[None
         raise
 
 
-def run_command(as_json: bool, work: Callable[[AppThreads, Console, TextIO], FinishedRun]) -> NoReturn:
-    """Supervise `work`, and exit as its run ended. It is given the console, and the stream for JSON.
+def run_command(as_json: bool, work: Callable[[AppThreads, Console, TextIO], int]) -> NoReturn:
+    """Supervise `work`, and exit with its code. It is given the console, and the stream for JSON.
 
     With `as_json` standard output gets one document, even if the run cannot start, and the console standard error.
     """
@@ -59,7 +59,7 @@ def run_command(as_json: bool, work: Callable[[AppThreads, Console, TextIO], Fin
 
     def supervised(app_threads: AppThreads) -> int:
         with errors_as_json(as_json, stdout):
-            return exit_code(work(app_threads, console, stdout).summary)
+            return work(app_threads, console, stdout)
 
     track_until_exit()
     supervise(supervised)
@@ -81,7 +81,7 @@ def run_and_report(
 ) -> NoReturn:
     """Run, report and exit. `asked_reports` is a function so that --json can report its error like any other."""
 
-    def work(app_threads: AppThreads, console: Console, stdout: TextIO) -> FinishedRun:
+    def work(app_threads: AppThreads, console: Console, stdout: TextIO) -> int:
         if parent:
             parent.when_told_to_stop(app_threads.interrupt)
         asked = asked_reports()
@@ -91,11 +91,11 @@ def run_and_report(
         plan.project.set_variant_variables()  # A reporter of the user's may import the app.
         reports = prepare_reports(asked, plan.project)
         finished = execute(plan, app_threads, _Progress(console, verbose, parent))
-        summary = finished.summary
+        summary, code = finished.summary, exit_code(finished.summary)
         # The table of variants has their scores, and the failures of each would bury it.
-        if options.variant is None or verbose or exit_code(summary) == BROKEN:
+        if options.variant is None or verbose or code == BROKEN:
             print_report(console, summary, finished.folder)
-        if options.variant and exit_code(summary) == BROKEN:
+        if options.variant and code == BROKEN:
             name = options.variant
             console.notes([f"to run this variant again, add --variant {name}. To finish it: --resume {name}"])
         if options.previous and summary.info.stopped != "interrupted":
@@ -103,7 +103,7 @@ def run_and_report(
         if parent:
             parent.run_ended(plan.found)
         if not (reports or open_html or as_json):
-            return finished
+            return code
         from pixie.store.reader import read_run
 
         run = read_run(finished.folder)
@@ -118,7 +118,7 @@ def run_and_report(
             from pixie.reports.json_report import run_document
 
             output.print_json(run_document(run, summary), stdout)
-        return finished
+        return code
 
     run_command(as_json, work)
 

@@ -14,40 +14,37 @@ from pixie.cli import options
 from pixie.cli.run_and_report import errors_as_json, run_and_report, typed_command
 from pixie.runner.options import RunOptions, Selection
 
-_choosing = partial(options.in_panel, "Choosing entries")
-_running = partial(options.in_panel, "Running")
-
 
 def command(
     paths: Annotated[
         list[Path] | None, Argument(help="Dataset files, folders or names. Default: all in the workspace.")
     ] = None,
-    keyword: Annotated[
-        str | None,
-        _choosing("-k", help="With this text in its dataset, id, description or input.", metavar="TEXT"),
-    ] = None,
-    tag: Annotated[list[str] | None, _choosing(help="With this tag. Repeat it for any of several.")] = None,
+    keyword: options.Keyword = None,
+    tag: options.Tags = None,
     limit: Annotated[
-        int | None, _choosing(help="At most this many of each dataset.", metavar="N", min=0)
+        int | None, options.choosing(help="At most this many of each dataset.", metavar="N", min=0)
     ] = None,
     exit_first: Annotated[
-        bool, _choosing("--exitfirst", "-x", help="Start no entry after one has failed.")
+        bool, options.choosing("--exitfirst", "-x", help="Start no entry after one has failed.")
     ] = False,
     last_failed: Annotated[
-        bool, _choosing("--last-failed", help="Those that did not pass last time.")
+        bool, options.choosing("--last-failed", help="Those that did not pass last time.")
     ] = False,
     resume: Annotated[
-        str | None, _choosing(help="Finish this run and retry its errors.", metavar="RUN")
+        str | None, options.choosing(help="Finish this run and retry its errors.", metavar="RUN")
     ] = None,
-    force: Annotated[bool, _choosing("--force", help="Resume although the source has changed.")] = False,
+    force: Annotated[
+        bool, options.choosing("--force", help="Resume although the source has changed.")
+    ] = False,
     variant: Annotated[
-        list[str] | None, _running(help="Also run this variant, and compare. Repeatable.", metavar="NAME")
+        list[str] | None,
+        options.running(help="Also run this variant, and compare. Repeatable.", metavar="NAME"),
     ] = None,
     watch: Annotated[
-        bool, _running("--watch", help="Run again at each change. Replays unless --llm is given.")
+        bool, options.running("--watch", help="Run again at each change. Replays unless --llm is given.")
     ] = False,
     label: Annotated[
-        str | None, _running(help="Name the run. The name then works as RUN.", metavar="NAME")
+        str | None, options.running(help="Name the run. The name then works as RUN.", metavar="NAME")
     ] = None,
     concurrency: options.Concurrency = None,
     timeout: options.Timeout = None,
@@ -56,9 +53,7 @@ def command(
     max_calls: options.MaxCalls = None,
     inputs: Annotated[
         Literal["dataset", "auto"],
-        options.in_panel(
-            "Running", help="With auto, call the real inputs that a dataset lacks, and add their answers."
-        ),
+        options.running(help="With auto, call the real inputs that a dataset lacks, and add their answers."),
     ] = "dataset",
     prune: options.Prune = False,
     hermetic: options.Hermetic = False,

@@ -33,12 +33,6 @@ app = typer.Typer()
 _USAGE = "Run: pixie trace --runnable file.py:Name --input in.json --output t.jsonl"
 _WRAP_THE_ANSWER = 'Wrap the answer with purpose="output", or return it.'
 _MAX_ERRORS = 20
-KeepPersonal = Annotated[
-    bool, Option("--keep-personal", help="Do not swap email addresses, phone numbers and ids for stand-ins.")
-]
-NotPersonal = Annotated[
-    list[str] | None, Option(help="An address or a number to keep, such as your own firm's. Repeat it.")
-]
 
 
 @app.callback(invoke_without_command=True)

@@ -7,6 +7,7 @@ import typer
 
 from pixie import plain
 from pixie.cli import options
+from pixie.cli.dataset import shared
 from pixie.project import load_project
 from pixie.reports import text
 from pixie.reports.console import Console
@@ -16,9 +17,7 @@ _DIFF_LINES = 400
 
 def command(
     run: options.Run,
-    entry: Annotated[
-        list[str] | None, typer.Option(help="Only this entry, even if it passed. Repeat it for several.")
-    ] = None,
+    entry: shared.Entries = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the differences and change nothing.")
     ] = False,

@@ -1,11 +1,9 @@
 """Defines the command `pixie dataset freeze`."""
 
 import sys
-from typing import Annotated
-
-import typer
 
 from pixie.cli import options
+from pixie.cli.dataset import shared
 from pixie.project import load_project
 from pixie.reports import text
 from pixie.reports.console import Console
@@ -13,9 +11,7 @@ from pixie.reports.console import Console
 
 def command(
     run: options.Run = "latest",
-    entry: Annotated[
-        list[str] | None, typer.Option(help="Only this entry, even if it passed. Repeat it for several.")
-    ] = None,
+    entry: shared.Entries = None,
 ) -> None:
     """Add a scripted entry for each simulated conversation that failed in a run."""
     from pixie.authoring.freezing import freeze

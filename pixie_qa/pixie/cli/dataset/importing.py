@@ -51,7 +51,7 @@ def command(
     project = load_project()
     given = {"sheet": sheet, "shuffle": shuffle, "seed": seed, "limit": limit}
     options = {key: value for key, value in given.items() if value is not None}
-    imported = _read(file, _key_map(mapping or []), options, evaluator or [])
+    imported = _read(file, shared.mapped(mapping, "q_ls=question"), options, evaluator or [])
     source = imported.header | ({"evaluators": evaluator} if evaluator else {})
     header = shared.new_header(project, runnable) | source | ({"runnable": runnable} if runnable else {})
     # The rows are checked as a dataset of their own, so that a problem is reported against their file.
@@ -82,18 +82,6 @@ def command(
 
 def _is_contains_expectation(spec: EvaluatorSpec) -> bool:
     return spec.use == shared.CONTAINS.use and "text" not in spec.arguments
-
-
-def _key_map(pairs: list[str]) -> dict[str, str]:
-    key_map = {}
-    for pair in pairs:
-        alias, _, column = (part.strip() for part in pair.partition("="))
-        if not alias or not column or alias in key_map:
-            raise UsageError(
-                f"--map {pair}: cannot be used", "Give each alias once, as in --map q_ls=question."
-            )
-        key_map[alias] = column
-    return key_map
 
 
 def _read(file: Path, key_map: dict[str, str], options: JsonObject, evaluators: list[str]) -> Imported:

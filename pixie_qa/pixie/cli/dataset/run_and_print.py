@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NoReturn, TextIO
 
 from pixie import files
+from pixie.analysis.gate import exit_code
 from pixie.cli import output
 from pixie.cli.dataset import shared
 from pixie.cli.run_and_report import execute, run_command, typed_command
@@ -27,7 +28,7 @@ RUBRIC = EvaluatorSpec(use="Rubric")
 def run_dataset(name: str, flags: Mapping[str, object], *, judge: bool, as_json: bool) -> NoReturn:
     stderr = output.own_stream(2)
 
-    def work(app_threads: AppThreads, console: Console, stdout: TextIO) -> FinishedRun:
+    def work(app_threads: AppThreads, console: Console, stdout: TextIO) -> int:
         printer = Checklist(console)
         amend = _with_rubric_judge if judge else None
         plan = make_plan(RunOptions(command=typed_command(), paths=[name], flags=flags, amend_entry=amend))
@@ -46,7 +47,7 @@ def run_dataset(name: str, flags: Mapping[str, object], *, judge: bool, as_json:
             console.line(score_line(finished.summary))
         if as_json:
             output.print_json(run_document(read_run(finished.folder), finished.summary), stdout)
-        return finished
+        return exit_code(finished.summary)
 
     run_command(as_json, work)
 

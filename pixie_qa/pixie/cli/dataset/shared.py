@@ -27,6 +27,20 @@ Runnable = Annotated[
         "Default: the workspace's run_app.py:AppRunnable."
     ),
 ]
+Entries = Annotated[
+    list[str] | None, typer.Option(help="Only this entry, even if it passed. Repeat it for several.")
+]
+
+
+def mapped(pairs: list[str] | None, example: str, *, may_be_empty: bool = False) -> dict[str, str]:
+    """Read the values of --map, each of which is NAME=VALUE."""
+    found: dict[str, str] = {}
+    for pair in pairs or ():
+        name, sign, value = (part.strip() for part in pair.partition("="))
+        if not (name and sign and (value or may_be_empty)) or name in found:
+            raise UsageError(f"--map {pair}: cannot be used", f"Give each name once, as in --map {example}.")
+        found[name] = value
+    return found
 
 
 def note(remark: str) -> None:
