@@ -13,7 +13,7 @@ import pytest
 
 import pixie
 from pixie.api.run_datasets import Options
-from pixie.cli import test as test_command
+from pixie.cli.running import test as test_command
 from pixie.errors import UsageError
 from pixie.settings import Settings
 from support.apps import entry

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from pixie.cli import runs as runs_command
+from pixie.cli.reviewing import runs as runs_command
 from support.project import finish, wait_until
 from support.scored import run
 

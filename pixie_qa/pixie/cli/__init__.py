@@ -1,1 +1,1 @@
-"""This folder holds the `pixie` command, a file for each subcommand."""
+"""This folder holds the `pixie` command, with its subcommands grouped as `pixie --help` lists them."""

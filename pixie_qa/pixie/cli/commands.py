@@ -14,13 +14,14 @@ from typer.core import TyperGroup
 import pixie
 from pixie.errors import MechanicalError
 
-# The headings of `pixie --help`. Each command is a module here, with a `command` function or an `app` of subcommands.
+# Each heading of `pixie --help` has a folder here, and each of its commands a module with a `command` function or an
+# `app` of subcommands.
 GROUPS = {
-    "Build tests": ("init", "trace", "dataset", "format", "benchmark", "evaluators"),
-    "Run tests": ("test", "rescore", "audit", "mcp"),
-    "Review results": ("serve", "view", "runs", "report", "compare", "grade"),
+    "building": ("Build tests", ("init", "trace", "dataset", "format", "benchmark", "evaluators")),
+    "running": ("Run tests", ("test", "rescore", "audit", "mcp")),
+    "reviewing": ("Review results", ("serve", "view", "runs", "report", "compare", "grade")),
 }
-COMMANDS = {name: group for group, names in GROUPS.items() for name in names}
+COMMANDS = {name: (folder, heading) for folder, (heading, names) in GROUPS.items() for name in names}
 
 
 def run() -> None:
@@ -58,11 +59,12 @@ def _build(names: list[str]) -> typer.Typer:
     )
     app.callback()(_options)
     for name in () if sys.argv[1:] == ["--version"] else names:
-        module = import_module(f"pixie.cli.{name}")
+        folder, heading = COMMANDS[name]
+        module = import_module(f"pixie.cli.{folder}.{name}")
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=name, rich_help_panel=COMMANDS[name])
+            app.add_typer(module.app, name=name, rich_help_panel=heading)
         else:
-            app.command(name, rich_help_panel=COMMANDS[name])(module.command)
+            app.command(name, rich_help_panel=heading)(module.command)
     return app
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from pixie.cli import options
-from pixie.cli.dataset import shared
+from pixie.cli.building.dataset import shared
 
 
 def command(
@@ -24,7 +24,7 @@ def command(
     allow_pending: options.AllowPending = False,
 ) -> None:
     """Run one dataset and print a line for each case. Exit codes and --json are those of `pixie test`."""
-    from pixie.cli.dataset.run_and_print import run_dataset
+    from pixie.cli.building.dataset.run_and_print import run_dataset
 
     flags = {
         "llm": llm,

@@ -11,7 +11,7 @@ from typer import Argument
 
 from pixie.api.fresh import VARIABLE
 from pixie.cli import options
-from pixie.cli.run_and_report import errors_as_json, run_and_report, typed_command
+from pixie.cli.running.run_and_report import errors_as_json, run_and_report, typed_command
 from pixie.runner.options import RunOptions, Selection
 
 
@@ -114,7 +114,7 @@ def command(
         if told.only is not None:
             asked = replace(asked, selection=Selection(only=frozenset((one[0], one[1]) for one in told.only)))
     if watch and not (told and told.is_watched):
-        from pixie.cli.watch.loop import watch_project
+        from pixie.cli.running.watch.loop import watch_project
 
         with errors_as_json(as_json):
             sys.exit(watch_project(asked, as_json=as_json, open_html=open_html, parent=parent))
@@ -127,7 +127,7 @@ def command(
             )
             asked, reports, junit = replace(asked, label=None, baseline=None), None, None
     elif variant:
-        from pixie.cli.variants import TableOutputs, run_variants
+        from pixie.cli.running.variants import TableOutputs, run_variants
 
         with errors_as_json(as_json):
             sys.exit(run_variants(asked, variant, TableOutputs(as_json, markdown, html, open_html), parent))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from pixie import files
-from pixie.cli.init import scaffold_text
+from pixie.cli.building.init import scaffold_text
 from pixie.datasets.discovery import find_datasets
 from pixie.datasets.problems import InvalidDatasetError
 from pixie.datasets.reading import Dataset

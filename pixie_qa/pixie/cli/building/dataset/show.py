@@ -7,7 +7,7 @@ import typer
 
 from pixie import files, redaction
 from pixie.cli import options, output
-from pixie.cli.dataset import shared
+from pixie.cli.building.dataset import shared
 from pixie.datasets.discovery import find_datasets
 from pixie.errors import MechanicalError
 from pixie.project import Project, load_project

@@ -10,7 +10,7 @@ from pixie import files, plain
 from pixie.authoring.traces.adding import EXACT, AddOptions, TraceAdder
 from pixie.authoring.traces.personal import PersonalData
 from pixie.authoring.traces.sources import TraceFiles
-from pixie.cli.dataset import shared
+from pixie.cli.building.dataset import shared
 from pixie.cli.output import print_error
 from pixie.datasets.editing import editing
 from pixie.datasets.reading import Dataset

@@ -9,7 +9,7 @@ from typing import Annotated, TypeVar, cast
 import typer
 
 from pixie import files, plain
-from pixie.cli.dataset import shared
+from pixie.cli.building.dataset import shared
 from pixie.datasets import benchmarks, exports
 from pixie.datasets.editing import editing
 from pixie.datasets.ids import default_id

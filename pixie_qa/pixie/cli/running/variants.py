@@ -16,8 +16,8 @@ from pixie.analysis.tallies import total_usage
 from pixie.api.fresh.messages import Instructions
 from pixie.api.fresh.parent import Parent
 from pixie.api.fresh.process import FreshRun
-from pixie.cli.compare import show_ranking
-from pixie.cli.stopping import Stopper
+from pixie.cli.reviewing.compare import show_ranking
+from pixie.cli.running.stopping import Stopper
 from pixie.errors import UsageError
 from pixie.file_kinds import check_outputs
 from pixie.llm.cap import Cap

@@ -7,8 +7,8 @@ from typing import NoReturn, TextIO
 from pixie import files
 from pixie.analysis.gate import exit_code
 from pixie.cli import output
-from pixie.cli.dataset import shared
-from pixie.cli.run_and_report import execute, run_command, typed_command
+from pixie.cli.building.dataset import shared
+from pixie.cli.running.run_and_report import execute, run_command, typed_command
 from pixie.model.dataset import Entry, EvaluatorSpec
 from pixie.reports import text
 from pixie.reports.checklist import Checklist, score_line

@@ -3,7 +3,7 @@
 from functools import partial
 
 from pixie.cli import options
-from pixie.cli.run_and_report import run_and_report, typed_command
+from pixie.cli.running.run_and_report import run_and_report, typed_command
 from pixie.runner.options import RunOptions
 
 

@@ -7,7 +7,7 @@ import typer
 
 from pixie import plain
 from pixie.cli import options
-from pixie.cli.dataset import shared
+from pixie.cli.building.dataset import shared
 from pixie.project import load_project
 from pixie.reports import text
 from pixie.reports.console import Console

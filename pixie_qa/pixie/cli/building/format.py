@@ -10,7 +10,7 @@ from pixie import files, plain
 from pixie.authoring.traces.entries import cases_of, dataset_items, entry_from_trace, warnings_for
 from pixie.authoring.traces.personal import PersonalData
 from pixie.cli import options
-from pixie.cli.trace import check_output
+from pixie.cli.building.trace import check_output
 from pixie.model.events import llm_calls_in
 from pixie.project import load_project
 from pixie.reports import text

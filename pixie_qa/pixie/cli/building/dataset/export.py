@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pixie import files
-from pixie.cli.dataset import shared
+from pixie.cli.building.dataset import shared
 from pixie.datasets.discovery import find_datasets
 from pixie.errors import UsageError
 from pixie.file_kinds import check_outputs

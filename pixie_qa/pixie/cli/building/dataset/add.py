@@ -8,7 +8,7 @@ import typer
 
 from pixie import files, plain
 from pixie.cli import options
-from pixie.cli.dataset import shared
+from pixie.cli.building.dataset import shared
 from pixie.datasets.editing import Editor, editing
 from pixie.errors import UsageError
 from pixie.plain import JsonObject
@@ -68,7 +68,7 @@ def command(
     if trace is not None:
         from pixie.authoring.traces.adding import AddOptions
         from pixie.authoring.traces.personal import PersonalData
-        from pixie.cli.dataset.add_traces import add_traces
+        from pixie.cli.building.dataset.add_traces import add_traces
 
         asked = AddOptions(plain.UNSET if expected is None else expected, extras, evaluator or [], refresh)
         personal = None if keep_personal else PersonalData(project, not_personal or ())

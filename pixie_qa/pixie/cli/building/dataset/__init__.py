@@ -2,7 +2,7 @@
 
 import typer
 
-from pixie.cli.dataset import accept, add, export, freeze, importing, run, show, validate
+from pixie.cli.building.dataset import accept, add, export, freeze, importing, run, show, validate
 
 app = typer.Typer(no_args_is_help=True, help="Add, list, run, export, import and check datasets.")
 app.command("add")(add.command)

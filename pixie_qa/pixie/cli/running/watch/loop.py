@@ -12,8 +12,8 @@ from pathlib import Path
 from pixie.api.fresh.messages import Instructions, Outcome, Preload
 from pixie.api.fresh.parent import Parent
 from pixie.api.fresh.process import FreshRun
-from pixie.cli.stopping import Stopper
-from pixie.cli.watch.saves import Saves
+from pixie.cli.running.stopping import Stopper
+from pixie.cli.running.watch.saves import Saves
 from pixie.errors import MechanicalError, UsageError, listing
 from pixie.project import load_project
 from pixie.reports import text

@@ -7,7 +7,7 @@ import typer
 
 from pixie import files, redaction
 from pixie.cli import options
-from pixie.cli.dataset import shared
+from pixie.cli.building.dataset import shared
 from pixie.cli.output import print_error, print_json, take_stdout
 from pixie.project import load_project
 from pixie.reports import text

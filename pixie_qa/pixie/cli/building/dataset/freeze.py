@@ -3,7 +3,7 @@
 import sys
 
 from pixie.cli import options
-from pixie.cli.dataset import shared
+from pixie.cli.building.dataset import shared
 from pixie.project import load_project
 from pixie.reports import text
 from pixie.reports.console import Console

@@ -6,7 +6,7 @@ from typing import Annotated, TextIO
 from pixie.audit import run as audits
 from pixie.audit.findings import Audit
 from pixie.cli import options, output
-from pixie.cli.run_and_report import run_command, typed_command
+from pixie.cli.running.run_and_report import run_command, typed_command
 from pixie.errors import UsageError
 from pixie.file_kinds import check_outputs, write_report
 from pixie.model.forecast import Forecast

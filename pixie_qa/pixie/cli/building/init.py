@@ -56,4 +56,4 @@ def command(
 
 
 def scaffold_text(name: str) -> str:
-    return files.read_text(Path(__file__).parents[1] / "scaffold" / name)
+    return files.read_text(Path(__file__).parents[2] / "scaffold" / name)
