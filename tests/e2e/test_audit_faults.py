@@ -363,3 +363,5 @@ def test_a_fault_that_could_not_be_tried_is_no_pass(project):
     assert project.test().code == 0
     audit = project.pixie("audit", "--faults", "--json", "--markdown", "a.md", "--html", "a.html")
     assert (audit.code, audit.json["counts"]["not_tried"]) == (3, 2)
+    added = project.pixie("audit", "--add", "main/cached/input-order-1-timeout")
+    assert (added.code, "behind a cache" in added.stderr) == (2, True)

@@ -102,8 +102,10 @@ def _add_fault(plan: Plan, app_threads: AppThreads, dataset: DatasetPlan, name: 
             if name not in faults:
                 fix = did_you_mean(name, faults, "Copy it from the report of `pixie audit --faults`.")
                 raise UsageError(f"--add: the entry {base.entry.id!r} has no fault {name!r}", fix)
-            if (found := runs.attempt([(base, faults[name])])[0]) is None:
-                raise UsageError("--add: the fault could not be tried, so nothing was added", "Try again.")
+            (found,) = runs.attempt([(base, faults[name])])
+            if found.cause.outcome == "not_tried":  # The new entry could pass without ever meeting its fault.
+                problem = f"--add: the fault could not be tried, so nothing was added: {found.cause.cause}"
+                raise UsageError(problem, found.detail or "Mend that first.")
     new_id = f"{base.entry.id}-{name}"
     with locked(plan.project):
         editor, _, row = _open(plan.project, dataset, base.entry)

@@ -10,9 +10,9 @@ from itertools import count
 from typing import NamedTuple
 
 from pixie import plain
+from pixie.audit.auditing import DID_NOT_PASS, Auditing
 from pixie.audit.damage import Damage, damages_of
 from pixie.audit.findings import ChecksAudit
-from pixie.audit.stored import DID_NOT_PASS, Auditing
 from pixie.audit.verdicts import Check, EntryVerdicts, RowKey
 from pixie.audit.wrong_values import is_empty
 from pixie.evaluators.builtin.lookalikes import all_as_seen

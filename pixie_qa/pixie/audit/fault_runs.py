@@ -10,11 +10,11 @@ from itertools import count
 from typing import NamedTuple
 
 from pixie import files, plain
+from pixie.audit.auditing import DID_NOT_PASS, Auditing
 from pixie.audit.fault_session import UNSCORED, ActionRefusedError, FaultJob, FaultSession
 from pixie.audit.faults import MOST_CALLS, Fault, app_events, faults_of, with_fault
 from pixie.audit.findings import Cause, FaultResult, FaultsAudit, Subject
 from pixie.audit.outcomes import NO_RECORDING, Undisturbed, actions_in, call_limits, failure_of, outcome_of
-from pixie.audit.stored import DID_NOT_PASS, Auditing
 from pixie.errors import MechanicalError, WrapOutsideEntryError, listing
 from pixie.model.dataset import Entry
 from pixie.model.events import Event, LlmCall, WrapEvent, wraps_in
@@ -90,14 +90,14 @@ class DatasetFaults:
                 )
             yield sound
 
-    def attempt(self, attempts: list[_Attempt]) -> list[Attempted | None]:
-        """Return what came of each attempt, or None where an earlier hang kept it from running."""
+    def attempt(self, attempts: list[_Attempt]) -> list[Attempted]:
+        """Return what came of each attempt."""
         found = self._run(attempts)
         for place, (base, _) in enumerate(attempts):
             for _ in range(_MOST_RERUNS):
-                if (first := found[place]) is None or (again := _worth_trying_again(first)) is None:
+                if (again := _worth_trying_again(found[place])) is None:
                     break
-                found[place] = self._run([(base, again)])[0]
+                (found[place],) = self._run([(base, again)])
         return found
 
     def _new_session(self, slowest: float) -> FaultSession:
@@ -149,9 +149,8 @@ class DatasetFaults:
     def _report(self, attempts: list[_Attempt]) -> list[_Attempt]:
         """Add what came of each attempt to the audit. Return a lasting fault for each that the app retried."""
         lasting: list[_Attempt] = []
-        held = Cause("not_tried", "the app was still held by an earlier hang")
-        for (base, fault), found in zip(attempts, self.attempt(attempts), strict=True):
-            fault, cause, detail, was_retried, _ = found or Attempted(fault, held)
+        for (base, _), found in zip(attempts, self.attempt(attempts), strict=True):
+            fault, cause, detail, was_retried, _limits = found
             if _is_refused_by_type(fault, cause):
                 continue
             subject = Subject(self._name, base.entry.id, fault.event.turn)
@@ -161,8 +160,9 @@ class DatasetFaults:
                 lasting.append((base, fault.lasting()))
         return lasting
 
-    def _run(self, attempts: list[_Attempt]) -> list[Attempted | None]:
-        found: list[Attempted | None] = [None] * len(attempts)
+    def _run(self, attempts: list[_Attempt]) -> list[Attempted]:
+        held = Cause("not_tried", "the app was still held by an earlier hang")
+        found = [Attempted(fault, held) for _, fault in attempts]
         places: dict[int, int] = {}
 
         def jobs() -> Iterator[tuple[Undisturbed, FaultJob]]:

@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
+from pixie.audit.auditing import Auditing
 from pixie.audit.findings import Audit, ChecksAudit, FaultsAudit
-from pixie.audit.stored import Auditing
 from pixie.errors import UsageError
 from pixie.llm.cap import Cap, enforcing
 from pixie.model.forecast import Forecast

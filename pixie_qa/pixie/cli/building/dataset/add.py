@@ -72,7 +72,7 @@ def command(
 
         asked = AddOptions(plain.UNSET if expected is None else expected, extras, evaluator or [], refresh)
         personal = None if keep_personal else PersonalData(project, not_personal or ())
-        names = shared.mapped(mapping, "get_weather=forecast", may_be_empty=True)
+        names = shared.mapped(mapping, "get_weather=forecast", of_spans=True)
         add_traces(project, name, trace, runnable, asked, personal, names)
         return
     with editing(project, name, shared.new_header(project, runnable)) as editor:

@@ -32,12 +32,12 @@ Entries = Annotated[
 ]
 
 
-def mapped(pairs: list[str] | None, example: str, *, may_be_empty: bool = False) -> dict[str, str]:
-    """Read the values of --map, each of which is NAME=VALUE."""
+def mapped(pairs: list[str] | None, example: str, *, of_spans: bool = False) -> dict[str, str]:
+    """Read the NAME=VALUE pairs of --map. A span's name may itself hold `=`, and may be mapped to nothing."""
     found: dict[str, str] = {}
     for pair in pairs or ():
-        name, sign, value = (part.strip() for part in pair.partition("="))
-        if not (name and sign and (value or may_be_empty)) or name in found:
+        name, sign, value = (part.strip() for part in (pair.rpartition if of_spans else pair.partition)("="))
+        if not (name and sign and (value or of_spans)) or name in found:
             raise UsageError(f"--map {pair}: cannot be used", f"Give each name once, as in --map {example}.")
         found[name] = value
     return found
