@@ -157,7 +157,7 @@ class RunResult:
         return self.report
 
     def __repr__(self) -> str:
-        parts = [text.count_text(status, count) for status, count in self.counts.items() if count]
+        parts = text.count_texts(self.counts)
         if self.errors:
             parts.append(f"{text.counted(len(self.errors), 'error')} outside entries")
         parts += self._shortfalls

@@ -52,7 +52,7 @@ def score_line(summary: Summary) -> str:
     methods = dict.fromkeys(_METHODS.get(name, name) for _, name in summary.tallies)
     parts = [f"score: {counts['passed']}/{summary.planned} passed"]
     parts[0] += f" ({text.one_line(' + '.join(methods))})" if methods else ""
-    parts += [text.count_text(status, counts[status]) for status in others if counts[status]]
+    parts += text.count_texts({status: counts[status] for status in others})
     if summary.finished < summary.planned:
         parts.append(f"{summary.planned - summary.finished:,} not run")
     return ", ".join(parts + figures.dataset_shortfalls(summary))

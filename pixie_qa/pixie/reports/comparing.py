@@ -52,9 +52,9 @@ def conclusion_text(comparison: Comparison) -> str:
     finding = "worse" if conclusion == "regressed" else conclusion
     names = _names(e.name for e in comparison.evaluators if e.finding == finding)
     names = "the share of trials that pass" if comparison.pass_finding == finding != "no_change" else names
-    gone = [text.counted(len(comparison.gone), "entry", "entries")] if comparison.gone else []
+    gone = [text.counted(len(comparison.gone), "entry")] if comparison.gone else []
     gone += [f"scores of {_names(comparison.gone_evaluators)}"] if comparison.gone_evaluators else []
-    regressed = text.counted(len(comparison.regressed), "entry", "entries")
+    regressed = text.counted(len(comparison.regressed), "entry")
     though = f", though {regressed} regressed" if comparison.regressed else ""
     return {
         "broken": "These runs cannot be compared",
@@ -106,7 +106,7 @@ def p_text(p: float) -> str:
 def print_pair(console: Console, comparison: Comparison, *, verbose: bool) -> None:
     """Name the two runs, and list the entries that changed."""
     base, new = map(side_name, (comparison.base, comparison.new))
-    shared = text.counted(comparison.shared, "shared entry", "shared entries")
+    shared = text.counted(comparison.shared, "shared entry")
     console.line(f"{console.style('pixie', bold=True)} {base} → {new}  {console.dim(shared)}")
     _print_lists(console, comparison, verbose=verbose)
 
@@ -125,11 +125,10 @@ def _print_lists(console: Console, comparison: Comparison, *, verbose: bool) -> 
             shown = changes if verbose else changes[:_LISTED]
             console.heading(f"{title}: {len(changes):,}", colour)
             console.table(None, _entry_table(comparison, shown).rows, indent=2)
-            if len(shown) < len(changes):
-                console.line(console.dim(f"  … and {len(changes) - len(shown):,} more, which -v lists"))
+            console.and_more(len(changes) - len(shown))
 
 
-def print_comparison(console: Console, comparison: Comparison, *, verbose: bool = False) -> None:
+def print_comparison(console: Console, comparison: Comparison, *, verbose: bool) -> None:
     print_pair(console, comparison, verbose=verbose)
     for table in comparison_tables(comparison):
         console.table(table.header, table.rows)
@@ -143,7 +142,7 @@ def comparison_markdown(comparison: Comparison) -> str:
     base, new = (markdown.code(side_name(side)) for side in (comparison.base, comparison.new))
     blocks = [
         f"## {markdown.EXIT_MARKS[comparison.exit_code]} pixie compare: {markdown.code(conclusion_text(comparison))}",
-        f"{base} → {new}, {text.counted(comparison.shared, 'shared entry', 'shared entries')}",
+        f"{base} → {new}, {text.counted(comparison.shared, 'shared entry')}",
         *map(markdown.table, comparison_tables(comparison)),
         *markdown.note_blocks(comparison.problems + comparison.notes),
     ]

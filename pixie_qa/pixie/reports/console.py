@@ -69,6 +69,10 @@ class Console:
         rule = "─" * max(3, min(self.width, 80) - len(title) - 4)
         self.line("\n" + self.style(f"── {title} {rule}", colour, bold=True))
 
+    def and_more(self, count: int) -> None:
+        if count:
+            self.line(self.dim(f"  … and {count:,} more, which -v lists"))
+
     def conclusion(self, sentence: str, status: Status) -> None:
         self.line("\n" + self.style(sentence, COLOURS[status], bold=True))
 

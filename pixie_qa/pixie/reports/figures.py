@@ -148,7 +148,7 @@ def pass_rate_line(summary: Summary) -> str | None:
     if rate is None:
         return None
     left_out = summary.finished - rate.count
-    covered = f"{counts['passed']:,} of {text.counted(rate.count, 'entry', 'entries')}"
+    covered = f"{counts['passed']:,} of {text.counted(rate.count, 'entry')}"
     line = f"{text.rate_text(rate, '95% interval ')}, {covered}"
     line += f", leaving out {left_out:,} pending or broken" if left_out else ""
     if (is_met := gate.meets_pass_rate(summary)) is not None:

@@ -18,13 +18,13 @@ from pixie.store.reader import StoredRun
 
 # A comment takes 65,536 characters and a job summary 1 MiB. Some room is left for a bot's own words.
 MAX_BYTES = 60_000
-_MAX_ROWS = 50
+MAX_ROWS = 50
 EXIT_MARKS = ("✅", "❌", "⚠️", "❔")
 _HEADLINES = ("✅ pixie passed", "❌ pixie failed", "⚠️ pixie is broken", "⏳ pixie is waiting for grades")
 
 
 def render(run: StoredRun, summary: Summary) -> str:
-    counts = [text.count_text(status, count) for status, count in summary.counts.items() if count]
+    counts = text.count_texts(summary.counts)
     blocks = [f"## {_HEADLINES[exit_code(summary)]}: {', '.join(counts + figures.shortfalls(summary))}"]
     baseline = figures.baseline_line(summary)
     facts = {
@@ -34,14 +34,14 @@ def render(run: StoredRun, summary: Summary) -> str:
         **{label.capitalize(): code(names) for label, names in figures.notable_entries(summary)},
         **{
             f"LLM, {role}": text.usage_text(summary.usage[role])
-            for role in ("app", "judge", "user")
+            for role in text.ROLES
             if role in summary.usage
         },
         "Run": code(summary.info.test_id) + ("" if summary.seconds is None else f", {summary.seconds:.2f} s"),
     }
     blocks.append("\n".join(f"- **{label}:** {fact}" for label, fact in facts.items() if fact))
     if checks := sorted(figures.checks(summary), key=lambda check: check.state == "met"):
-        lines = [check.line for check in checks[:_MAX_ROWS]] + and_more(len(checks) - _MAX_ROWS)
+        lines = [check.line for check in checks[:MAX_ROWS]] + and_more(len(checks) - MAX_ROWS)
         blocks.append(fenced("\n".join(lines)))
     blocks += map(table, figures.tables(summary))
     blocks += note_blocks(notes(summary))
@@ -63,7 +63,7 @@ def fenced(safe_text: str) -> str:
 def table(content: ReportTable) -> str:
     rows = [
         [cell and code(cell).replace("|", "\\|") for cell in row[: content.names]] + row[content.names :]
-        for row in content.rows[:_MAX_ROWS]
+        for row in content.rows[:MAX_ROWS]
     ]
     lines = [f"| {' | '.join(row)} |" for row in (content.header, ["---"] * len(content.header), *rows)]
     return "\n".join(lines + [f"\n{more}" for more in and_more(len(content.rows) - len(rows))])

@@ -70,4 +70,4 @@ def _misses(summary: Summary) -> list[str]:
 
 def _entries(affected: AffectedEntries) -> str:
     more = ", …" if affected.count > 5 else ""
-    return f"{counted(affected.count, 'entry', 'entries')} ({listing(affected.ids[:5])}{more})"
+    return f"{counted(affected.count, 'entry')} ({listing(affected.ids[:5])}{more})"

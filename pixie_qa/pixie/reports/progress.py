@@ -42,7 +42,7 @@ class Progress(Observer):
 
     def dataset_started(self, dataset: DatasetInfo) -> None:
         console, settings = self._console, dataset.settings
-        facts = f"{text.counted(dataset.planned, 'entry', 'entries')}, {settings['concurrency']} at a time"
+        facts = f"{text.counted(dataset.planned, 'entry')}, {settings['concurrency']} at a time"
         facts += "" if settings["llm"] == "live" else f", LLM {settings['llm']}"
         console.line(f"\n{console.style(text.one_line(dataset.name), bold=True)}  {console.dim(facts)}")
 

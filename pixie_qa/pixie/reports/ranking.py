@@ -16,7 +16,6 @@ from pixie.reports.console import Console
 from pixie.reports.figures import ReportTable
 
 _HEADER = ["Measure", "Run", "Entries", "Value", "Change", "95% interval", "p, corrected", ""]
-_MARKDOWN_ROWS = 50
 _VERDICT_STATUSES: dict[Verdict, Status] = {"winner": "passed", "broken": "mechanical_error"}
 
 
@@ -102,7 +101,7 @@ def runs_table(ranking: Ranking) -> ReportTable:
             name,
             text.one_line(side.test_id, 40),
             comparing.models_text(side.models),
-            ", ".join(text.count_text(status, count) for status, count in side.counts.items() if count),
+            ", ".join(text.count_texts(side.counts)),
         ]
         for name, side in zip(run_names(ranking), ranking.sides, strict=True)
     ]
@@ -139,7 +138,8 @@ def print_ranking(console: Console, ranking: Ranking) -> None:
 def ranking_markdown(ranking: Ranking, exit_code: int) -> str:
     table = ranking_table(ranking)
     parts = (
-        table.rows[start : start + _MARKDOWN_ROWS] for start in range(0, len(table.rows), _MARKDOWN_ROWS)
+        table.rows[start : start + markdown.MAX_ROWS]
+        for start in range(0, len(table.rows), markdown.MAX_ROWS)
     )
     return markdown.fitted(
         [

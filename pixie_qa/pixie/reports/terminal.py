@@ -90,9 +90,9 @@ def _print_gates(console: Console, summary: Summary) -> None:
 
 def _print_usage(console: Console, summary: Summary) -> None:
     usage = summary.usage
-    for role, label in (("app", "LLM, app:    "), ("judge", "LLM, judges: "), ("user", "LLM, users:  ")):
+    for role, label in text.ROLES.items():
         if role in usage:
-            console.block(label, text.usage_text(usage[role]), indent=0)
+            console.block(f"LLM, {label + ':':8}", text.usage_text(usage[role]), indent=0)
     if not usage:
         console.block("LLM: ", "0 calls (0 live, 0 replayed)", indent=0)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Mapping
 
 from pixie import media, plain, redaction
 from pixie.analysis.intervals import Estimate
@@ -21,6 +22,8 @@ MARKS: dict[Status, str] = {
 }
 EXIT_STATUSES: tuple[Status, ...] = ("passed", "failed", "mechanical_error", "pending")
 """Each exit code is shown with the mark and the colour of this entry status."""
+ROLES = {"app": "app", "judge": "judges", "user": "users"}
+"""These are the makers of LLM calls, in the order and with the names that reports give them."""
 _NOUNS: dict[Status, str] = {"app_error": "app error", "mechanical_error": "mechanical error"}
 # Control characters, those that reorder text, surrogates, and the non-characters that XML refuses.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -135,11 +138,16 @@ def ids_text(affected: AffectedEntries, most: int = 8) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    plural = plural or (f"{noun[:-1]}ies" if noun.endswith("entry") else f"{noun}s")
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def count_text(status: Status, count: int) -> str:
     return counted(count, _NOUNS[status]) if status in _NOUNS else f"{count:,} {status}"
+
+
+def count_texts(counts: Mapping[Status, int]) -> list[str]:
+    return [count_text(status, count) for status, count in counts.items() if count]
 
 
 def cost_text(usage: Usage) -> str:

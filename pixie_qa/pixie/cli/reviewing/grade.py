@@ -13,8 +13,8 @@ from pixie.model.rows import Row
 from pixie.plain import UNSET, JsonObject
 from pixie.project import load_project
 from pixie.reports import text
-from pixie.reports.compared import grade_command
 from pixie.reports.console import Console
+from pixie.reports.details import grade_command
 from pixie.reports.progress import row_line
 from pixie.store.entry_files import named_values
 from pixie.store.grading import Target, gradable, record_grade

@@ -97,7 +97,7 @@ def _row(listed: history.ListedRun) -> list[str]:
     name = text.one_line(listed.folder.name, 40)
     if (run := listed.run) is None:
         return [name, "", "", "", "", "unreadable: `pixie report` says why"]
-    outcome = [text.count_text(status, count) for status, count in listed.counts.items() if count]
+    outcome = text.count_texts(listed.counts)
     outcome += [text.counted(len(run.info.errors), "set-up error")] if run.info.errors else []
     remarks = [listed.state] * (listed.state != "finished") + ["filtered"] * run.info.filtered
     remarks += ["variant"] * bool(run.info.variant)

@@ -21,6 +21,7 @@ from pixie.audit.findings import (
     Subject,
     Weakness,
 )
+from pixie.errors import listing
 from pixie.model.results import Status
 from pixie.model.rows import ErrorRow
 from pixie.reports import details, text
@@ -69,7 +70,7 @@ def conclusion(audit: Audit) -> str:
         return "The audit could not be finished"
     if not audit.entries:
         return "Nothing could be audited"
-    entries = text.counted(audit.entries, "entry", "entries")
+    entries = text.counted(audit.entries, "entry")
     if isinstance(audit, FaultsAudit):
         counts = [
             f"{count:,} {title[0].lower()}{title[1:]}"
@@ -167,9 +168,7 @@ def _section(
 
 def _unread(found: tuple[tuple[str, Target], int]) -> Item:
     (dataset, target), count = found
-    heading = (
-        f"{dataset}: {_TARGETS[target.kind]} {target.name}, in {text.counted(count, 'entry', 'entries')}"
-    )
+    heading = f"{dataset}: {_TARGETS[target.kind]} {target.name}, in {text.counted(count, 'entry')}"
     return Item(text.one_line(heading, 200), [])
 
 
@@ -237,8 +236,7 @@ def _filled(**pieces: object) -> Details:
 
 def _subjects(subjects: Iterable[Subject], most: int | None) -> str:
     names = sorted(map(str, subjects))
-    more = f" and {len(names) - most:,} more" if most and len(names) > most else ""
-    return ", ".join(text.one_line(name, 120) for name in names[:most]) + more
+    return listing((text.one_line(name, 120) for name in names), most or len(names))
 
 
 def _percent(share: Share) -> str:

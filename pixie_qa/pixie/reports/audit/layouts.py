@@ -18,8 +18,7 @@ def print_audit(console: Console, audit: Audit, *, verbose: bool) -> None:
             console.line(f"  {item.heading}")
             for label, piece in item.details:
                 console.block(f"{label:<10}", piece)
-        if left := section.total - len(section.items):
-            console.line(console.dim(f"  … and {left:,} more, which -v lists"))
+        console.and_more(section.total - len(section.items))
     for table in content.tables(audit):
         console.table(table.header, table.rows)
     console.notes(content.notes(audit))

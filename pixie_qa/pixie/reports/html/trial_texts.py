@@ -16,7 +16,7 @@ from pixie.model.results import TrialResult
 from pixie.model.rows import PendingGrade, Row, Score
 from pixie.plain import Json, JsonObject
 from pixie.reports import text
-from pixie.reports.compared import compared_in, grade_command
+from pixie.reports.details import compared_in, grade_command
 from pixie.reports.html.cutting import fitted
 from pixie.store.reader import StoredRun
 from pixie.store.run_files import REFERENCE, as_references, has_reference

@@ -87,7 +87,7 @@ def add_traces(
 
 def _print_counts(adder: TraceAdder, dataset: Dataset) -> None:
     if refreshed := len(adder.refreshed):
-        size = text.counted(refreshed, "entry", "entries")
+        size = text.counted(refreshed, "entry")
         print(text.safe(f"refreshed {size} in {files.shown(dataset.path)}"))
     if refreshed < adder.offered:
         shared.print_added("added", "to", dataset, len(adder.new_rows), adder.offered - refreshed)

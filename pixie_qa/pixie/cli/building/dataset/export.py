@@ -43,4 +43,4 @@ def command(
         for position, item in enumerate(with_latest_results(project, dataset))
     ]
     write_export(file, rows)
-    print(text.safe(f"exported {text.counted(len(rows), 'entry', 'entries')} to {files.shown(file)}"))
+    print(text.safe(f"exported {text.counted(len(rows), 'entry')} to {files.shown(file)}"))

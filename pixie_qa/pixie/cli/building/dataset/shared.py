@@ -84,5 +84,5 @@ def note_if_sample(project: Project, dataset: Dataset) -> None:
 
 def print_added(verb: str, preposition: str, dataset: Dataset, added: int, offered: int) -> None:
     there = f"; {offered - added:,} already there" if added < offered else ""
-    size = text.counted(added, "entry", "entries")
+    size = text.counted(added, "entry")
     print(text.safe(f"{verb} {size} {preposition} {files.shown(dataset.path)}{there}"))

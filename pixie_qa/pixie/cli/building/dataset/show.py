@@ -67,7 +67,7 @@ def _list_datasets(project: Project, *, as_json: bool) -> None:
         console = Console(sys.stdout)
         width = max((len(text.one_line(dataset.name)) for dataset, _ in listed), default=0)
         for dataset, count in listed:
-            size = text.counted(count, "entry", "entries")
+            size = text.counted(count, "entry")
             console.line(
                 f"{text.one_line(dataset.name):{width}}  {size:>14}  {text.safe(files.shown(dataset.path))}"
             )

@@ -35,7 +35,7 @@ def command(
     def work(app_threads: "AppThreads") -> int:
         findings = check_datasets(load_project(), names or (), app_threads)
         for name, count in findings.counts.items():
-            size = text.counted(count, "entry", "entries")
+            size = text.counted(count, "entry")
             console.line(f"  {console.mark('passed')} {text.one_line(name)}: {size}")
         for problem in findings.problems:
             print_error(problem)
