@@ -138,6 +138,7 @@ class Baseline:
         return self.status_of(entry) == "known_failure"
 
     def check(self) -> BaselineCheck:
+        """A summary asks for its check here, so that a run without a baseline need not import this module."""
         return BaselineCheck(self)
 
 

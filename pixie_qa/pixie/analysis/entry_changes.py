@@ -58,7 +58,7 @@ class _WithDetails(Baseline):
 
 
 def load_to_compare(results_dir: Path, name: str | Path) -> Baseline:
-    """Do what `load_baseline` does, and keep the details too, which spares a comparison reading the run again."""
+    """Do what `load_baseline` does, and keep each trial's details too, so that outputs and single checks are compared."""
     details = {}
 
     def keep(run: StoredRun, entry: EntryResult) -> None:
@@ -68,14 +68,7 @@ def load_to_compare(results_dir: Path, name: str | Path) -> Baseline:
 
 
 def details_of(run: Baseline) -> dict[Key, list[TrialDetail]]:
-    if (stored := run.run) is None:
-        return {}
-    if isinstance(run, _WithDetails):
-        return run.details
-    return {
-        (entry.dataset_name, entry.id): [_detail(stored, trial) for trial in entry.trials]
-        for entry in stored.entries()
-    }
+    return run.details if isinstance(run, _WithDetails) and run.run else {}
 
 
 def _detail(run: StoredRun, trial: TrialResult) -> TrialDetail:

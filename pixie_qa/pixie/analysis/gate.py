@@ -38,7 +38,8 @@ def exit_code(summary: Summary) -> int:
     if not summary.is_complete:
         return FAILED if failed and info.stopped in ("first_failure", "blocked") else BROKEN
     gates = [met for met in (meets_baseline(summary), meets_pass_rate(summary)) if met is not None]
-    if not all(gates) if gates else failed:
+    is_met = all(gates) if gates else not failed
+    if not is_met:
         return FAILED
     means, unscored = [gate.state for gate in mean_gates(summary)], unscored_datasets(summary)
     if "failed" in (*means, *unscored.values()):

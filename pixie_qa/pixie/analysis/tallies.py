@@ -27,12 +27,12 @@ class AffectedEntries:
     def add(self, entry_id: str) -> None:
         self.count += 1
         if len(self.ids) < MAX_EXAMPLES:
-            insort(
-                self.ids, entry_id, key=_with_padded_numbers
-            )  # The order of finishing differs between runs.
+            # They are sorted, since the order of finishing differs between runs.
+            insort(self.ids, entry_id, key=with_padded_numbers)
 
 
-def _with_padded_numbers(text: str) -> str:
+def with_padded_numbers(text: str) -> str:
+    """Return a key that sorts "case 9" before "case 10"."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 
@@ -82,7 +83,7 @@ def _has_changed(name: str, file: Path) -> bool:
     if name not in _first_seen or _first_seen[name][0] is not spec:  # a reload makes a new spec
         _first_seen[name] = spec, state
     if has_changed := _first_seen[name][1] != state:
-        _drop_bytecode(sys.modules[name])
+        drop_bytecode(spec.origin)
     return has_changed
 
 
@@ -103,11 +104,11 @@ def _forget(name: str, file: Path) -> None:
         delattr(sys.modules[parent], attribute)
     with suppress(OSError):
         if file.stat().st_mtime > time.time() - 2:
-            _drop_bytecode(module)
+            drop_bytecode(vars(module)["__spec__"].origin)
 
 
-def _drop_bytecode(module: ModuleType) -> None:
+def drop_bytecode(source: str | Path | None) -> None:
     """Bytecode is checked against whole seconds, so it could hide an edit that keeps the file's size."""
-    if cached := vars(module)["__spec__"].cached:
+    if source is not None and Path(source).suffix == ".py":
         with suppress(OSError):
-            os.unlink(cached)
+            os.unlink(cache_from_source(source))

@@ -9,15 +9,13 @@ from pixie.model.results import EntryResult
 from pixie.plain import Json, JsonObject
 from pixie.reports import text
 from pixie.reports.html.rows import entry_row
-from pixie.reports.html.trend import MOST_RUNS
+from pixie.reports.html.trend import MOST_LOOKED_AT, MOST_RUNS
 from pixie.reports.html.trial_texts import TRIAL_CHARACTERS, redacted, trial_texts
 from pixie.server.results import EntryPlace, Results
 from pixie.server.table import Query
 from pixie.store import run_files
 from pixie.store.following import find_same_entry
 from pixie.store.reader import StoredRun
-
-_MOST_LOOKED_AT = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +61,7 @@ def history(results: Results, place: EntryPlace) -> Json:
     first = max(0, names.index(place.run) - MOST_RUNS // 2) if place.run in names else 0
     found: list[JsonObject] = []
     unknown = looked_at = 0
-    for name in names[first : first + _MOST_LOOKED_AT]:
+    for name in names[first : first + MOST_LOOKED_AT]:
         if len(found) == MOST_RUNS:
             break
         looked_at += 1

@@ -5,7 +5,6 @@ It answers the same questions as offline.js, in the same form.
 
 from __future__ import annotations
 
-import re
 import sqlite3
 import threading
 import weakref
@@ -15,6 +14,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from pixie import plain
+from pixie.analysis.tallies import with_padded_numbers
 from pixie.plain import Json, JsonObject
 
 PAGE_SIZE = 100
@@ -194,10 +194,7 @@ def _tags(tags: Iterable[str]) -> bytes:
 
 
 def _listings(n: int, row: JsonObject) -> list[tuple[object, ...]]:
-    # Numbers are padded, so that "case 9" comes before "case 10".
-    title = re.sub(
-        r"\d+", lambda digits: digits[0].zfill(10), (row.get("title") or row["id"])[:100].casefold()
-    )
+    title = with_padded_numbers((row.get("title") or row["id"])[:100].casefold())
     place = (n, _name(row["dataset"]), _tags(row.get("tags", ())))
     sorts = (row["rank"], _name(title), row.get("ms"), row.get("cost"))
     sides = [side.get("scores", ()) for side in (row, row.get("base", {}), row.get("new", {}))]

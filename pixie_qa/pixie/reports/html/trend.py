@@ -10,7 +10,7 @@ from pixie.store.history import current_counts
 from pixie.store.reader import StoredRun, read_run, run_folders
 
 MOST_RUNS = 20
-_MOST_LOOKED_AT = 100
+MOST_LOOKED_AT = 100
 MOST_RECOUNTED_TRIALS = 10_000
 
 
@@ -40,7 +40,7 @@ def trend_of(run: StoredRun, counts: dict[Status, int]) -> Trend:
     folders = run_folders(run.folder.parent)
     earlier = folders[: folders.index(run.folder)] if run.folder in folders else []
     recount_room = MOST_RECOUNTED_TRIALS
-    for folder in reversed(earlier[-_MOST_LOOKED_AT:]):
+    for folder in reversed(earlier[-MOST_LOOKED_AT:]):
         if len(trend.points) == MOST_RUNS:
             break
         try:

@@ -6,12 +6,12 @@ import os
 import sys
 from contextlib import closing, suppress
 from dataclasses import replace
-from importlib.util import cache_from_source
 from pathlib import Path
 
 from pixie.api.fresh.messages import Instructions, Outcome, Preload
 from pixie.api.fresh.parent import Parent
 from pixie.api.fresh.process import FreshRun
+from pixie.api.isolation import drop_bytecode
 from pixie.cli.running.stopping import Stopper
 from pixie.cli.running.watch.saves import Saves
 from pixie.errors import MechanicalError, UsageError, listing
@@ -57,7 +57,8 @@ def watch_project(options: RunOptions, *, as_json: bool, open_html: bool, parent
             console.heading(
                 f"Changed: {text.one_line(listing(map(project.relative, changed), 3), 60)}", "blue"
             )
-            _drop_bytecode(changed)
+            for path in changed:
+                drop_bytecode(path)
             if any(path.name in _SETTINGS_FILES for path in changed):
                 runs.start_over()
 
@@ -109,11 +110,3 @@ def _has_verdicts(folder: Path) -> bool:
     """A run that a half-finished edit broke is nothing to hold the next one against."""
     counts = history.describe(folder).counts
     return sum(counts.values()) > counts.get("mechanical_error", 0)
-
-
-def _drop_bytecode(changed: list[Path]) -> None:
-    """Bytecode is checked against whole seconds, so it could hide an edit that keeps the file's size."""
-    for path in changed:
-        with suppress(OSError):
-            if path.suffix == ".py":
-                os.unlink(cache_from_source(path))
