@@ -19,7 +19,7 @@ from pixie.analysis.gate import BROKEN
 from pixie.api.fresh.process import FreshRun
 from pixie.errors import MechanicalError, UsageError
 from pixie.plain import JsonObject
-from pixie.store import layout
+from pixie.store.following import count_trials
 from pixie.store.reader import read_run
 
 _POLL_SECONDS = 0.2
@@ -68,11 +68,10 @@ class Commands:
                 run.start()
                 while True:
                     has_ended = run.poll() is not None
-                    if (progress := await anyio.to_thread.run_sync(_progress, run.folder)) not in (
-                        None,
-                        reported,
-                    ):
-                        await on_progress(*(reported := progress))
+                    progress = await anyio.to_thread.run_sync(_progress, run.folder)
+                    if progress is not None and progress != reported:
+                        reported = progress
+                        await on_progress(*progress)
                     if has_ended:
                         return _document(code := run.wait(), output, log) | {"exit_code": code}
                     await anyio.sleep(_POLL_SECONDS)
@@ -101,8 +100,7 @@ def _progress(folder: Path | None) -> tuple[int, int] | None:
     with suppress(MechanicalError, OSError):  # The run is writing these files.
         if folder is not None:
             run = read_run(folder)
-            finished = sum(len(layout.trial_indexes(folder, index)) for index in run.datasets)
-            return finished, (run.info.planned or 0) * run.info.settings.repeat
+            return count_trials(run), run.info.planned * run.info.settings.repeat
     return None
 
 

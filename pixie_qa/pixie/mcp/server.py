@@ -17,7 +17,6 @@ import pixie
 from pixie import plain
 from pixie.datasets.problems import problems_of
 from pixie.errors import MechanicalError
-from pixie.mcp.audit_tools import AuditTools
 from pixie.mcp.commands import Commands
 from pixie.mcp.tools import READ_ONLY, Tools
 from pixie.project import load_project
@@ -33,12 +32,10 @@ def serve(start: Path) -> None:
     root = load_project(start).root
     os.chdir(root)
     server = MCPServer("pixie", version=pixie.__version__, instructions=_INSTRUCTIONS, log_level="WARNING")
-    commands = Commands(root, environment)
-    for tools in (Tools(commands), AuditTools(commands)):
-        for name in (name for name in vars(type(tools)) if not name.startswith("_")):
-            tool = getattr(tools, name)
-            hints = ToolAnnotations(read_only_hint=name in READ_ONLY)
-            server.add_tool(_answering(tool), description=inspect.getdoc(tool), annotations=hints)
+    tools = Tools(Commands(root, environment))
+    for name in (name for name in vars(Tools) if not name.startswith("_")):
+        tool, hints = getattr(tools, name), ToolAnnotations(read_only_hint=name in READ_ONLY)
+        server.add_tool(_answering(tool), description=inspect.getdoc(tool), annotations=hints)
     server.run()
 
 

@@ -19,6 +19,7 @@ from pixie.store.reader import find_run
 Run = Annotated[str, Field(description="A run's id, latest or previous.")]
 Datasets = Annotated[list[str] | None, Field(description="Names, files or folders. Default: all.")]
 Dataset = Annotated[str | None, Field(description="The dataset's name, if several have the entry.")]
+Keyword = Annotated[str | None, Field(description="Only entries with this in their id or input.")]
 Number = Annotated[int | None, Field(ge=1)]
 Part = Annotated[str, Field(description="To read what was cut, give a part from the result's `more`.")]
 Offset = Annotated[int, Field(ge=0, description="The offset that `more` gives with the part.")]
@@ -35,6 +36,7 @@ def read_only(tool: _Tool) -> _Tool:
 class Tools:
     def __init__(self, commands: Commands) -> None:
         self._commands = commands
+        self._last_audit: JsonObject | None = None
 
     @read_only
     def get_data(self, benchmark: JsonObject) -> JsonObject:
@@ -64,9 +66,7 @@ class Tools:
         self,
         context: Context,
         datasets: Datasets = None,
-        keyword: Annotated[
-            str | None, Field(description="Only entries with this in their id or input.")
-        ] = None,
+        keyword: Keyword = None,
         tags: list[str] | None = None,
         limit: Annotated[Number, Field(description="At most this many entries of each dataset.")] = None,
         last_failed: bool = False,
@@ -162,3 +162,29 @@ class Tools:
     ) -> JsonObject:
         """Tell whether `new` is worse than `base`, and which entries changed. Either may be a JSON report's path."""
         return page(await self._commands.run("compare", base, new, shared_only=shared_only), part, offset)
+
+    async def audit_run(
+        self,
+        run: Run = "latest",
+        faults: Annotated[bool, Field(description="Run the app with one thing broken at a time.")] = False,
+        judges: Annotated[bool, Field(description="Include LLM judges, which costs money.")] = False,
+        keyword: Keyword = None,
+        part: Part = "",
+        offset: Offset = 0,
+    ) -> JsonObject:
+        """After a green run, tell whether its checks would catch a wrong answer. It changes nothing.
+
+        `caught_nothing` lists the entries that cannot fail, with `stronger` evaluators. With `faults`, `groups` has
+        what the app did when an input or an LLM call failed. A `part` is read from the last audit.
+        """
+        if not part and not offset:
+            self._last_audit = await self._commands.run("audit", run, faults=faults, judges=judges, k=keyword)
+        if self._last_audit is None:
+            raise UsageError("no audit has been made yet", "Call this without a part first.")
+        return page(self._last_audit, part, offset)
+
+    async def add_finding(
+        self, finding: Annotated[str, Field(description="An `id` from audit_run.")], run: Run = "latest"
+    ) -> JsonObject:
+        """Change a dataset: give an entry its stronger evaluators, or add an entry that states the fault."""
+        return await self._commands.run("audit", run, add=finding)
