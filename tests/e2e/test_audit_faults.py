@@ -336,7 +336,7 @@ def run(style):
             return "Try later."
         is_hanging.set()
         threading.Event().wait()
-    if style == "once":
+    if found and style == "once":
         threading.Thread(target=refresh, args=[1], daemon=True).start()
     return found
 """

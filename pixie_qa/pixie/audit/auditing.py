@@ -55,8 +55,8 @@ class Auditing:
             else:
                 self.leave_out(name, entry, "its inputs have changed since the run, so run `pixie test`")
 
-    def leave_out(self, dataset: str, entry: Entry, reason: str, turn: int | None = None) -> None:
-        self.audit.not_audited[reason].append(Subject(dataset, entry.id, turn))
+    def leave_out(self, dataset: str, entry: Entry, reason: str) -> None:
+        self.audit.not_audited[reason].append(Subject(dataset, entry.id))
 
     def add_error(self, error: MechanicalError, dataset: str | None = None) -> None:
         if (row := error_row(error, dataset=dataset)) not in self.audit.errors:

@@ -80,7 +80,7 @@ class DatasetFaults:
             yield []
             return
         self._session = self._new_session(slowest)
-        self._session.must_run |= states
+        self._session.must_run = set(states)
         with self._auditing.started(self._session):
             self.broken = self._session.broken
             sound = self._run_undisturbed(entries)

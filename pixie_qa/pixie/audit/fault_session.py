@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
-from weakref import WeakSet
 
 from pixie.audit.faults import Fault
 from pixie.errors import MechanicalError
@@ -23,10 +22,8 @@ from pixie.model.events import Event
 from pixie.model.results import TrialResult
 from pixie.patches import waits
 from pixie.project import Project
-from pixie.runner.execution.app_threads import AppThreads
 from pixie.runner.execution.session import AppSession
 from pixie.runner.jobs import Job
-from pixie.runner.plan import DatasetPlan
 from pixie.scopes.effects import effect_of
 from pixie.scopes.inputs import Inputs, Item, items_by_name
 from pixie.scopes.network import NetworkRefusedError, NetworkRule
@@ -108,13 +105,9 @@ def _refuse_action(replies_dir: str, event: str, args: tuple[Any, ...]) -> None:
 
 
 class FaultSession(AppSession):
+    must_run: set[str]
+    """These callables are the app's own logic, and are not stubbed."""
     _opening: FaultJob
-
-    def __init__(self, app_threads: AppThreads, project: Project, dataset: DatasetPlan) -> None:
-        super().__init__(app_threads, project, dataset)
-        self.must_run: set[str] = set()
-        """These callables are the app's own logic, and are not stubbed."""
-        self._with_fault: WeakSet[Scope] = WeakSet()
 
     def start(self) -> None:
         super().start()
@@ -133,8 +126,6 @@ class FaultSession(AppSession):
 
     def note_finished(self, scope: Scope, result: TrialResult) -> None:
         """A fault may leave inputs unread and tasks failed, which says nothing about the test's set-up."""
-        # A thread that is still retrying must neither break the trials of other faults nor use up their faults.
-        scope.abandoned |= scope in self._with_fault
 
     def open_scope(self, entry: Entry | None, recording: Recording | None, caller: str, *rest: Any) -> Scope:
         scope = super().open_scope(entry, recording, caller, *rest)
@@ -151,7 +142,8 @@ class FaultSession(AppSession):
         if job is None:
             return scope
         if job.fault is not None:
-            self._with_fault.add(scope)
+            # A thread that is still retrying must neither break the trials of other faults nor use up their faults.
+            scope.at_end.append(partial(setattr, scope, "abandoned", True))
             waits.shorten_in(scope, job.fault.position)
 
         def add_with_line(event: Event) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from pixie.analysis.gate import BROKEN, FAILED, PASSED, PENDING
@@ -61,13 +61,13 @@ class Weakness:
 
 @dataclass(slots=True)
 class EvaluatorFailure:
-    """This is the first damage on which an evaluator gave an error, with how often it gave that error in all."""
+    """This is one damage on which an evaluator gave an error, with how often it gave that error in all."""
 
     evaluator: str
     error: ErrorInfo
     subject: Subject
     damage: Miss
-    count: int = 0
+    count: int = 1
 
 
 @dataclass(kw_only=True)
@@ -113,6 +113,13 @@ class ChecksAudit(Audit):
     """For a dataset's name and a target, in how many entries no evaluator reacted to any damage of it."""
     evaluator_failures: dict[tuple[str, str, str], EvaluatorFailure] = field(default_factory=dict)
     """They are listed by the evaluator, and by the type and the cause of its error."""
+
+    def add_failure(self, failure: EvaluatorFailure) -> None:
+        """Keep the example that is first by name, since entries finish in any order."""
+        cause = (failure.evaluator, failure.error.type, failure.error.cause or failure.error.message)
+        if known := self.evaluator_failures.get(cause):
+            failure = replace(min(known, failure, key=lambda one: one.subject), count=known.count + 1)
+        self.evaluator_failures[cause] = failure
 
     @property
     def is_below_minimum(self) -> bool:

@@ -136,9 +136,7 @@ class EntryVerdicts:
                 if damage.target in (read_by[key] or counted):
                     audit.by_evaluator[key[0]].add(_verdict([reaction]))
             for (evaluator, _), error in errors.items():
-                first = EvaluatorFailure(evaluator, error, subject, _miss(damage))
-                cause = (evaluator, error.type, error.cause or error.message)
-                audit.evaluator_failures.setdefault(cause, first).count += 1
+                audit.add_failure(EvaluatorFailure(evaluator, error, subject, _miss(damage)))
         # A judge is shown no damage to state or calls, so what it reads of them is unknown.
         if not any(check.is_judge for check in checks.values()):
             is_reply_read = any(not check.loaded.declared.reads_trace for check in checks.values())
