@@ -51,3 +51,8 @@ def test_a_damaged_baseline_is_refused_before_anything_runs(project):
     assert "baseline.json" in result.stderr
     assert "Upgrade pixie" in result.stderr
     assert not project.runs()
+
+
+def test_an_empty_baseline_as_from_an_unset_variable_does_not_lift_the_gate(project):
+    run(project, {"good": 1})
+    assert project.pixie("report", "--baseline", "").code == 2

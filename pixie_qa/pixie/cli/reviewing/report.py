@@ -49,7 +49,7 @@ def command(
         run.info.settings = run.info.settings.model_copy(update={"allow_pending": True})
     if as_json or verbose or any(file.name != "markdown" for file in files):
         run.keep_entries()
-    against = load_baseline(project.results_dir, baseline) if baseline else saved_baseline(run)
+    against = saved_baseline(run) if baseline is None else load_baseline(project.results_dir, baseline)
     summary = Summary.of(run, against)
     if full:
         output.print_json(json_report.run_document(run, summary))
