@@ -12,7 +12,6 @@ from pixie.errors import MechanicalError
 from pixie.plain import JsonObject
 from pixie.reports.html import comparison_page
 from pixie.reports.html.page import Host, render_page
-from pixie.reports.html.ranking_page import render_ranking
 from pixie.reports.html.trend import MOST_RECOUNTED_TRIALS, Trend, kind_of, trend_of
 from pixie.server.reruns import Reruns
 from pixie.server.results import Results
@@ -100,7 +99,7 @@ class Pages:
                 results.to_compare(results.run(name)) for name in (keys.base, *keys.new.split("/"))
             )
             ranking = rank(base, others)
-            return render_ranking(ranking, ranking.exit_code, LIVE)
+            return comparison_page.render_ranking(ranking, ranking.exit_code, LIVE)
         found = results.comparison(keys.base, keys.new, afresh=True)
         return _render(
             "comparison",

@@ -89,6 +89,6 @@ def show_ranking(
     if markdown:
         write_report(markdown, ranking_markdown(ranking, exit_code))
     if html:
-        from pixie.reports.html.ranking_page import render_ranking
+        from pixie.reports.html.comparison_page import render_ranking
 
         write_report(html, render_ranking(ranking, exit_code))

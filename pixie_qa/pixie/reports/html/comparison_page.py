@@ -1,4 +1,4 @@
-"""This module builds the page that shows two runs side by side."""
+"""This module builds the pages that compare runs: two side by side, or several in one table."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from collections.abc import Callable
 from pixie.analysis.baseline import Key
 from pixie.analysis.entry_changes import EntryChange
 from pixie.analysis.findings import Comparison
+from pixie.analysis.ranking import Ranking
 from pixie.model.results import EntryResult
 from pixie.plain import JsonObject
 from pixie.reports import comparing
+from pixie.reports import ranking as tables
 from pixie.reports.html.blocks import Blocks
-from pixie.reports.html.page import render_page
+from pixie.reports.html.page import OFFLINE, Host, render_page
 from pixie.reports.html.rows import baseline_row
 from pixie.store.reader import StoredRun
 
@@ -33,6 +35,21 @@ def render_comparison(comparison: Comparison, base: StoredRun | None, new: Store
         blocks.packed(),
         cut_entries=blocks.cut_entries,
         **comparison_context(comparison, runs),
+    )
+
+
+def render_ranking(ranking: Ranking, exit_code: int, host: Host = OFFLINE) -> str:
+    return render_page(
+        "ranking",
+        {},
+        (),
+        host,
+        tone=tables.verdict_status(ranking),
+        code=exit_code,
+        verdict=tables.verdict_text(ranking),
+        runs=tables.runs_table(ranking),
+        table=tables.ranking_table(ranking),
+        notes=tables.ranking_notes(ranking),
     )
 
 
