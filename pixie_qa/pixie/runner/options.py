@@ -67,6 +67,8 @@ class RunOptions:
     """The name of the variant to run in place of the app as it is."""
     same_entries_as: str | None = None
     """With `last_failed`, what passed is looked up from before this run."""
+    spent: tuple[int, float] = (0, 0.0)
+    """The live calls and the cost of the command's earlier runs, which count against this one's cap."""
     failures_first: bool = False
     previous: str | None = None
     """With `failures_first`, this run says what failed. By default it is each entry's latest result."""

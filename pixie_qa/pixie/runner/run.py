@@ -70,6 +70,8 @@ class _Run:
         self._summary = Summary(info, {}, plan.baseline)
         self._failures = 0
         self._cap = Cap.of(info.settings, _RESCORE_AGAIN if plan.rescored else _RESUME)
+        if self._cap is not None:
+            self._cap.calls, self._cap.cost = plan.options.spent
 
     def execute(self) -> FinishedRun:
         plan, info, writer = self._plan, self._info, self._writer
