@@ -76,3 +76,30 @@ def test_a_trace_that_was_written_with_its_secrets_loses_them_on_the_way_to_a_da
     written = json.loads((project.root / "entry.json").read_text())
     assert written["input_data"] == written["expectation"] == "[redacted]"
     assert "removed from input_data" in result.stderr and "removed from the output 'a'" in result.stderr
+
+
+def test_a_wrap_s_own_name_can_mark_its_value_as_a_secret(project):
+    project.app("""
+        @pixie.wrap(purpose="input", name="api_key")
+        def from_vault():
+            return "Xq7horse" + "93z"
+        def run(_):
+            pixie.wrap("k9" + "Zp2w", purpose="state", name="password")
+            pixie.wrap("Battery" + "77staple", purpose="output", name="new_password")
+            pixie.wrap(f"Signed in with {from_vault()}", purpose="output", name="reply")
+    """)
+    project.write("in.json", '"sign in"')
+    shown = project.pixie("trace", "--runnable", "app.py:run", "--input", "in.json", "--output", "t.jsonl")
+    entry = {
+        "input_data": "",
+        "eval_input": [{"name": "api_key", "value": "Injected55key"}],
+        "expectation": "no",
+    }
+    project.dataset([entry])
+    failed = project.pixie("test", "-v")
+    stored = [project.root / "t.jsonl", *project.root.glob("pixie_qa/results/**/*.json*")]
+    everything = "".join([shown.stdout, failed.stdout, *(path.read_text() for path in stored)])
+    assert "Signed in with [redacted]" in failed.stdout
+    assert not [
+        one for one in ("Xq7horse93z", "k9Zp2w", "Battery77staple", "Injected55key") if one in everything
+    ]

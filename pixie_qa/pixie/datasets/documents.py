@@ -19,7 +19,7 @@ from pixie.plain import Json, JsonObject
 YAML_SUFFIXES = (".yaml", ".yml")
 DOCUMENT_SUFFIXES = (".json", *YAML_SUFFIXES)
 MAX_YAML_BYTES = 16 << 20
-_parse = partial(from_json, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
+_parse = partial(from_json, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="all")
 
 
 def is_yaml(path: Path) -> bool:

@@ -10,6 +10,7 @@ from pixie.redaction.removal import configure as configure
 from pixie.redaction.removal import is_free_of as is_free_of
 from pixie.redaction.removal import keep_secret as keep_secret
 from pixie.redaction.removal import learn as learn
+from pixie.redaction.removal import learn_by_name as learn_by_name
 from pixie.redaction.removal import may_hold_secret as may_hold_secret
 from pixie.redaction.removal import redact as redact
 from pixie.redaction.removal import redact_text as redact_text

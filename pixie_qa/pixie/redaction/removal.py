@@ -116,6 +116,18 @@ def learn(value: str) -> None:
                 _secrets.sort_values()
 
 
+def learn_by_name(name: str, value: Json) -> None:
+    """Learn a wrapped value if its wrap's name, such as `api_key`, says that it is a secret."""
+    if type(value) is str and _may_name_a_secret(name) and names.holds_secret(name, value):
+        learn(value)
+
+
+@lru_cache(maxsize=1024)
+def _may_name_a_secret(name: str) -> bool:
+    """Most runs have no such name, and are spared compiling the patterns of `names`."""
+    return _is_suspect(f"{name}:", _secrets.current_prefilter())
+
+
 @lru_cache(maxsize=MAX_LEARNED + 1)
 def _hints_of(value: str) -> set[str]:
     return spellings(value[:_PREFIX_LENGTH])
@@ -248,13 +260,15 @@ def _around(rule: TextRule, text: str) -> Iterator[str]:
 
 def redacted_row(row: JsonObject, *captured: str) -> JsonObject:
     """Redact a row for storage, and mark it `redacted` if a secret was removed under one of the `captured` keys."""
-    clean = {key: _redacted_field(key, value) for key, value in row.items()}
+    clean = {key: _redacted_field(key, value, row.get("name")) for key, value in row.items()}
     if any(key in clean and REDACTED in plain.dumps(clean[key]) for key in captured):
         clean["redacted"] = True
     return clean
 
 
-def _redacted_field(key: str, value: Json) -> Json:
+def _redacted_field(key: str, value: Json, wrap_name: Json) -> Json:
+    if key in ("data", "value") and isinstance(wrap_name, str) and names.kind_of(wrap_name):
+        return redact(value, wrap_name)
     if key == "data_type":
         return _redacted_type(value)
     if (

@@ -10,6 +10,7 @@ from typing import Any
 
 from pixie.clock import perf_counter
 from pixie.model.events import RecordedValue, StreamKind, WrapEvent
+from pixie.redaction import learn_by_name
 from pixie.scopes import effects
 from pixie.scopes.scope import Scope, enclosing, open_outputs
 from pixie.values import known_types
@@ -84,6 +85,7 @@ class Capture:
             self.scope.at_end.append(self.finish)
             return _watched(value, kind, self)
         _store(self.event, snapshot(value, exact=self.is_input), to_rebuild=self.is_input)
+        learn_by_name(self.event.name, self.event.data)
         if self.may_be_stubbed and value is not None:
             self._store_for_stub(value)
         self.finish()

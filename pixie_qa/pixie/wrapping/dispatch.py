@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pixie.errors import MechanicalError
 from pixie.model.events import Purpose, StreamKind, WrapEvent
+from pixie.redaction import learn_by_name
 from pixie.scopes import effects
 from pixie.scopes.inputs import NOT_COMPARED
 from pixie.scopes.scope import Scope, current, enclosing, runtime, scope_for
@@ -34,6 +35,7 @@ def pass_value(data: Any, purpose: Purpose, name: str, description: str | None, 
     is_coroutine = type(data) is CoroutineType
     if purpose != "input" and not stream and not is_coroutine:
         event.data = captured(data)
+        learn_by_name(event.name, event.data)
         scope.add(event)
         return data
     returns = _UNTYPED if declared is None else signatures.returns_of(declared)._replace(declared=True)

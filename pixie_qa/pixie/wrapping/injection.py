@@ -8,6 +8,7 @@ from pixie import plain
 from pixie.errors import MechanicalError, WrapTypeMismatchError
 from pixie.media import NamedFile
 from pixie.model.events import StreamKind, WrapEvent
+from pixie.redaction import learn_by_name
 from pixie.scopes.inputs import CALL_IT
 from pixie.scopes.threads import unbound_worker
 from pixie.values.exceptions import from_raises
@@ -34,6 +35,7 @@ def answer_for(scope: Scope, event: WrapEvent) -> Answer | None:
         scope.readers |= {(worker, event.name)}
     if "value" in answer:
         event.data = answer["value"]
+        learn_by_name(event.name, event.data)
     if "raises" in answer:
         event.raises = dict(answer["raises"])
     scope.add(event)
