@@ -83,7 +83,7 @@ class RunWriter:
         try:
             if self._process is None:
                 folder_writer.write_folder(*job)
-                self._start_process_if_busy()
+                self._start_process_if_busy(sum(map(len, job[2].values())))
             elif self._has_room():
                 self._send(marshal.dumps(job))
             else:  # The process is behind, so share its work in place of waiting.
@@ -112,7 +112,7 @@ class RunWriter:
         assert self._process is not None and self._process.stdin is not None
         write_frame(self._process.stdin, frame)
 
-    def _start_process_if_busy(self) -> None:
+    def _start_process_if_busy(self, entry_bytes: int) -> None:
         self._written += 1
         if self._written % _BUSY_ENTRIES:
             return
@@ -131,16 +131,16 @@ class RunWriter:
                     pass_fds=() if os.name == "nt" else (self._lock,),
                 )
             if sys.platform != "win32" and self._process.stdin:  # Windows cannot poll a pipe
-                _widen(self._process.stdin.fileno())
+                _widen(self._process.stdin.fileno(), 16 * entry_bytes)
                 poll = select.poll()
                 poll.register(self._process.stdin, select.POLLOUT)
                 self._has_room = lambda: poll.poll(0)
 
 
-def _widen(pipe: int) -> None:
-    """Linux's usual 64 KB would make the run wait on every large entry."""
-    if sys.platform == "linux":
+def _widen(pipe: int, size: int) -> None:
+    """With Linux's usual 64 KB, the run would wait on every large entry."""
+    if sys.platform == "linux" and size > 1 << 16:
         import fcntl
 
-        with suppress(OSError):  # The system may allow less.
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+        with suppress(OSError):  # The system may allow less than its usual most, 1 MB.
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, min(size, 1 << 20))
