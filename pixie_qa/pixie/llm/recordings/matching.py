@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import groupby, repeat
 from typing import Any
+from urllib.parse import quote
 
 from pixie import files, plain, redaction
 from pixie.errors import UsageError
@@ -19,6 +20,8 @@ from pixie.plain import JsonObject
 IGNORED = "[ignored]"
 _STEP = re.compile(r"""(\.\.|\.)([^.\[\]]+)|\[(?:(\d+|\*)|'([^']*)'|"([^"]*)")\]""")
 _ANY_DEPTH = object()
+_QUOTED_MARK = quote(redaction.REDACTED)
+"""What an app sends when it puts a redacted input into a URL."""
 _SAMPLE = "aB3" * 11
 """A value that counts as a secret under a secret's name, and nowhere else."""
 
@@ -34,7 +37,9 @@ class Matcher:
     def normalised(self, request: Request) -> Request:
         """Return the request without secrets and ignored parts, and with parallel tool results in one order."""
         body = request["body"]
-        if redaction.may_hold_secret(plain.dumps(body)):
+        if _QUOTED_MARK in (text := plain.dumps(body)):
+            body = plain.loads(text := text.replace(_QUOTED_MARK, redaction.REDACTED))
+        if redaction.may_hold_secret(text):
             body = redaction.redact(body)
         if self.rules:
             body = plain.copy(body)
