@@ -48,7 +48,7 @@ def begin(sent: HttpRequest) -> CallInProgress | None:
     route = registry.route_of(request, is_to_vendor=lambda: vendors.vendor_of(sent) is not None)
     if route is None:
         return None
-    scope = running_scope() or scope_for("an LLM call")
+    scope = scope_for("an LLM call")
     return None if scope is None else CallInProgress(scope, route, sent, request)
 
 

@@ -64,8 +64,13 @@ PERMANENT = [
     Patch(
         ["threading:Thread.start"],
         threads.start_thread,
-        "A new thread drops context variables, and with them the scope. Its failure has to fail the entry.",
-        private_api="Thread._target",
+        "A new thread drops context variables, and with them the scope. The entry waits for it, and fails with it.",
+        private_api="Thread._target, sys._getframe",
+    ),
+    Patch(
+        ["_thread:start_new_thread"],
+        threads.start_bare_thread,
+        "Such a thread drops the scope too, and with it the network rule.",
     ),
     Patch(
         ["concurrent.futures.thread:ThreadPoolExecutor.__init__", "multiprocessing.pool:ThreadPool.__init__"],

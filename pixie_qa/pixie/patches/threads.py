@@ -9,7 +9,7 @@ from typing import Any
 
 from pixie.patches.patch import Function
 from pixie.patches.processes import is_watched
-from pixie.scopes.background import background_work, watched_thread
+from pixie.scopes.background import background_work, watched_run
 from pixie.scopes.scope import current, running_scope, runtime
 from pixie.scopes.threads import in_callers_scope, inside, started_threads
 
@@ -20,12 +20,16 @@ Carry = Callable[[Function], Function]
 def start_thread(original: Function) -> Function:
     def start(thread: Any) -> None:
         if current.get() is not None or runtime.is_bystander():
-            thread.run = in_callers_scope(watched_thread(thread.run), thread)
+            thread.run = in_callers_scope(watched_run(thread, sys._getframe(1).f_code), thread)
         original(thread)
         if (started := started_threads.get()) is not None:
             started.append(thread)
 
     return start
+
+
+def start_bare_thread(original: Function) -> Function:
+    return lambda function, *arguments: original(in_callers_scope(function), *arguments)
 
 
 def start_task(original: Function) -> Function:
@@ -55,11 +59,11 @@ def create_thread_pool(original: Function) -> Function:
 
 def submit_to_thread_executor(carry: Carry, original: Function) -> Function:
     def submit(pool: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-        function = carry(function) if _is_interpreter_pool(pool) else in_callers_scope(function)
+        bound = carry(function) if _is_interpreter_pool(pool) else in_callers_scope(function)
         with inside(None):  # A worker that is started here goes on to serve other entries.
-            future = original(pool, function, *args, **kwargs)
+            future = original(pool, bound, *args, **kwargs)
         if work := background_work():
-            work.add_pool_future(future)
+            work.add_pool_future(future, function, sys._getframe(1).f_code)
         return future
 
     return submit

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from contextvars import Context
 from functools import partial
-from types import CodeType
 
 from pixie.clock import monotonic
 from pixie.errors import MechanicalError, listing
@@ -18,7 +17,7 @@ from pixie.remote.handle import ScopeHandle, ScopeInfo
 from pixie.remote.processes import abandoned_ids
 from pixie.remote.remote_scope import RemoteScope
 from pixie.scopes.jobs import GRACE
-from pixie.scopes.origin import context_of, is_user_file
+from pixie.scopes.origin import body_of, context_of, is_user_file, user_code
 from pixie.scopes.scope import Scope, current, enclosing, runtime
 from pixie.scopes.threads import started_threads, with_values
 
@@ -80,17 +79,14 @@ class ServedRequest:
 
     def _left_running(self) -> list[str]:
         """Name the user's functions that still run. Libraries keep pools of threads and tasks, which do not count."""
-        codes = [_code_of(thread) for thread in self._threads if thread.is_alive()]
+        codes = [user_code(body_of(thread)) for thread in self._threads if thread.is_alive()]
         if (asyncio := sys.modules.get("asyncio")) and asyncio._get_running_loop():
             for task in asyncio.all_tasks() - {asyncio.current_task()}:
                 code = getattr(task.get_coro(), "cr_code", None)
-                if (
-                    code
-                    and is_user_file(code.co_filename)
-                    and context_of(task).get(started_threads) is self._threads
-                ):
+                is_users = code is not None and is_user_file(code.co_filename)
+                if is_users and context_of(task).get(started_threads) is self._threads:
                     codes.append(code)
-        return [f"{code.co_name}()" for code in codes if code and is_user_file(code.co_filename)]
+        return [f"{code.co_name}()" for code in codes if code]
 
 
 def begin(header_value: str | None) -> ServedRequest:
@@ -171,8 +167,3 @@ def _await_end(scope: RemoteScope) -> None:
             ended.ended = True
         if not _open and runtime.fallback_scope is _fallback:
             runtime.fallback_scope = _fallback = None
-
-
-def _code_of(thread: threading.Thread) -> CodeType | None:
-    function = getattr(thread, "_target", None) or getattr(thread, "function", None) or type(thread).run
-    return getattr(getattr(function, "func", function), "__code__", None)

@@ -10,30 +10,33 @@ from typing import Any
 
 from pixie.clock import monotonic
 from pixie.errors import MechanicalError
-from pixie.scopes.origin import is_user_file
+from pixie.scopes.origin import body_of, is_user_file, user_code
 from pixie.scopes.scope import current
+from pixie.scopes.threads import is_meant_as_daemon
 
 GRACE = 1.0
-"""Seconds that an entry waits for the tasks and futures that it left running."""
+"""Seconds that an entry waits for the tasks, threads and futures that it left running."""
 _long_lived: set[object] = set()
-"""The code of tasks that have outlasted the grace once, such as a heartbeat. They are not waited for again."""
+"""The code of tasks and threads that have outlasted the grace once, such as a heartbeat. They are not waited for again."""
 
 
 class BackgroundWork:
     """What one scope has started and has not seen succeed."""
 
     def __init__(self) -> None:
-        self._futures: dict[Any, None] = {}
-        """The tasks and futures, of asyncio and of thread pools, in the order that they were started."""
+        self._futures: dict[Any, CodeType | None] = {}
+        """The tasks and futures in the order that they were started. A pool's has its code, if that is the user's."""
+        self._threads: dict[threading.Thread, CodeType] = {}
+        """The user's threads, each with its code. A library's own threads are often idle for good."""
         self._thread_errors: list[BaseException] = []
         self._deadline: float | None = None
         self._on_failure: Callable[[BackgroundWork], object] = lambda _: None
 
-    def add(self, future: Any) -> None:
-        self._futures[future] = None
+    def add(self, future: Any, code: CodeType | None = None) -> None:
+        self._futures[future] = code
         future.add_done_callback(self._on_done)
 
-    def add_pool_future(self, future: Any) -> None:
+    def add_pool_future(self, future: Any, function: object, caller: CodeType) -> None:
         """Watch a pool's future, which unlike a task does not remember whether anyone asked how it ended."""
 
         def noticing(ask: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,7 +50,30 @@ class BackgroundWork:
             return asked
 
         future.result, future.exception = noticing(future.result), noticing(future.exception)
-        self.add(future)
+        self.add(future, _own_code(function, caller))
+
+    def add_thread(self, thread: threading.Thread, caller: CodeType) -> None:
+        """Watch a thread that `caller` is about to start."""
+        if code := _own_code(body_of(thread), caller):
+            self._threads[thread] = code
+
+    def forget_thread(self, thread: threading.Thread) -> None:
+        self._threads.pop(thread, None)
+
+    def is_watching(self, thread: threading.Thread | None) -> bool:
+        return thread in self._threads
+
+    def has_open_futures(self) -> bool:
+        return not all(future.done() for future in list(self._futures))
+
+    def running_functions(self, *, with_daemons: bool = True) -> list[str]:
+        """Name the user's functions that are queued in a pool, or are running in a thread."""
+        codes = [code for future, code in self._futures.copy().items() if code and not future.done()]
+        return [code.co_name for code in (*codes, *self._thread_codes(with_daemons))]
+
+    def _thread_codes(self, with_daemons: bool = True) -> list[CodeType]:
+        alive = {thread: code for thread, code in self._threads.copy().items() if thread.is_alive()}
+        return [code for thread, code in alive.items() if with_daemons or not is_meant_as_daemon(thread)]
 
     def add_thread_error(self, error: BaseException) -> None:
         self._thread_errors.append(error)
@@ -61,6 +87,7 @@ class BackgroundWork:
 
     def is_worth_waiting_for(self) -> bool:
         running = {_code_of(future) for future in list(self._futures) if not _is_over(future)}
+        running.update(self._thread_codes())
         running = {code for code in running - _long_lived if code is None or is_user_file(code.co_filename)}
         self._deadline = self._deadline or monotonic() + GRACE
         if monotonic() < self._deadline:
@@ -96,6 +123,11 @@ class BackgroundWork:
             self._on_failure(self)
 
 
+def _own_code(function: object, caller: CodeType) -> CodeType | None:
+    """Work is the user's if they wrote its function, or started it themselves, as with `target=requests.post`."""
+    return user_code(function) or (caller if is_user_file(caller.co_filename) else None)
+
+
 def _exception_of(future: Any) -> BaseException | None:
     """Return a future's exception without marking it as retrieved, as `exception()` would."""
     return getattr(future, "_exception", None)
@@ -120,10 +152,12 @@ def background_work() -> BackgroundWork | None:
     return work
 
 
-def watched_thread(run: Callable[[], Any]) -> Callable[[], Any]:
-    """Return a thread's `run`, made to report its exception to the caller's scope."""
+def watched_run(thread: threading.Thread, caller: CodeType) -> Callable[[], Any]:
+    """Return the `run` of a thread that `caller` starts, made to report to the caller's scope."""
+    run = thread.run
     if (work := background_work()) is None:
         return run
+    work.add_thread(thread, caller)
 
     @wraps(run)
     def watched() -> None:
@@ -133,8 +167,8 @@ def watched_thread(run: Callable[[], Any]) -> Callable[[], Any]:
             work.add_thread_error(error)
             # Python would report it once the thread had left the entry, and so not among what the entry printed.
             error.with_traceback(frames := error.__traceback__ and error.__traceback__.tb_next)
-            threading.excepthook(
-                threading.ExceptHookArgs((type(error), error, frames, threading.current_thread()))
-            )
+            threading.excepthook(threading.ExceptHookArgs((type(error), error, frames, thread)))
+        finally:
+            work.forget_thread(thread)
 
     return watched

@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 from pixie.errors import MechanicalError
 from pixie.model.events import Connection
-from pixie.scopes.origin import user_line
+from pixie.scopes.origin import is_users_work, user_line
 from pixie.scopes.scope import Scope, current, enclosing, running_scope
-from pixie.scopes.threads import inside
+from pixie.scopes.threads import inheriting_thread, inside
 
 if TYPE_CHECKING:
     from ipaddress import IPv4Address, IPv6Address
@@ -107,14 +107,27 @@ def check(scope: Scope, host: str, port: int | None, *, also: str = "") -> None:
         return
     is_wrapped = scope.role != "app" or enclosing.get() is not None
     if rule.refuses(host, port, spare_loopback=is_wrapped):
-        raise scope.fail(refusal(scope, host, port, "--hermetic" if rule.refuse == "all" else "--llm replay"))
+        raise _fail(
+            scope, refusal(scope, host, port, "--hermetic" if rule.refuse == "all" else "--llm replay")
+        )
     if not rule.is_replaying or not port or scope.owns_port(port):
         return
     error = refusal(scope, host, port, "--llm replay")
     if _is_listening(host, port) and not scope.owns_port(port):
-        raise scope.fail(error)
+        raise _fail(scope, error)
     # The app may be waiting for its own server to start, which is known by the time that the scope ends.
     scope.at_end.append(lambda: scope.owns_port(port) or scope.fail(error))
+
+
+def _fail(scope: Scope, error: MechanicalError) -> MechanicalError:
+    """Nothing reads the errors of a scope that has ended, so the run gets this one.
+
+    A library's own thread, such as one that sends telemetry, is refused too, but would break runs at random.
+    """
+    if scope.ended and not scope.abandoned and scope.late is not None:
+        if is_users_work() or (scope.background and scope.background.is_watching(inheriting_thread())):
+            scope.late.add_error(scope, error)
+    return scope.fail(error)
 
 
 def refusal(scope: Scope, host: str, port: int | None, flag: str) -> NetworkRefusedError:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import gc
 import os
 import sys
+import threading
 from contextvars import Context
 from functools import cache
 from itertools import takewhile
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, cast
 
 from pixie.scopes.scope import current
@@ -28,21 +29,49 @@ def is_user_file(filename: str) -> bool:
     return not filename.startswith(_library_folders()) and "site-packages" not in filename
 
 
+def user_code(function: object) -> CodeType | None:
+    """Return the code of a function or a method, also inside a partial or a wrap, if it is the user's."""
+    function = getattr(function, "func", function)
+    for layer in (function, getattr(function, "__wrapped__", None)):
+        if isinstance(code := getattr(layer, "__code__", None), CodeType) and is_user_file(code.co_filename):
+            return code
+    return None
+
+
+def body_of(thread: threading.Thread) -> object:
+    """Return the function that a thread or a timer runs."""
+    return getattr(thread, "_target", None) or getattr(thread, "function", None) or type(thread).run
+
+
 def user_line() -> str:
     """Return the user's line as `file.py:line`. If only libraries are at work, return a line of the outermost."""
     from pixie import files
 
-    frames = [sys._getframe()]
-    while frames[-1].f_back is not None:
-        frames.append(frames[-1].f_back)
+    frames, in_task = _stack()
     # Whoever started the event loop is the last resort: that line says little about this task.
-    handle = getattr(sys.modules.get("asyncio"), "Handle", None)
-    loop_step = handle and getattr(handle._run, "__code__", None)
-    in_task = list(takewhile(lambda frame: frame.f_code is not loop_step, frames))
-    found = _first_of_user(in_task) or _first_of_user(_waiting_frames(in_task)) or _first_of_user(frames)
+    found = _user_frame(in_task) or _first_of_user(frames)
     in_packages = (frame for frame in reversed(in_task) if "site-packages" in frame.f_code.co_filename)
     frame = found or next(in_packages, in_task[-1])
     return f"{files.shown(frame.f_code.co_filename).rpartition('site-packages/')[2]}:{frame.f_lineno}"
+
+
+def is_users_work() -> bool:
+    """Tell whether the user's code is waiting for the caller, as it is not in a library's own thread or task."""
+    return _user_frame(_stack()[1]) is not None
+
+
+def _stack() -> tuple[list[FrameType], list[FrameType]]:
+    """Return the thread's frames, innermost first, and those among them that are inside the running task."""
+    frames = [sys._getframe()]
+    while frames[-1].f_back is not None:
+        frames.append(frames[-1].f_back)
+    handle = getattr(sys.modules.get("asyncio"), "Handle", None)
+    loop_step = handle and getattr(handle._run, "__code__", None)
+    return frames, list(takewhile(lambda frame: frame.f_code is not loop_step, frames))
+
+
+def _user_frame(in_task: list[FrameType]) -> FrameType | None:
+    return _first_of_user(in_task) or _first_of_user(_waiting_frames(in_task))
 
 
 def _first_of_user(frames: list[FrameType]) -> FrameType | None:

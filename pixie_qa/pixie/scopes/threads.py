@@ -14,6 +14,8 @@ from typing import Any, TypeVar, cast
 from pixie.scopes.scope import Scope, current, enclosing, open_outputs, running_scope, runtime
 
 F = TypeVar("F", bound=Callable[..., Any])
+PIXIES_DAEMON: Any = type("PixiesDaemon", (int,), {})(1)
+"""The `daemon` flag of the threads that call the app. A thread that only inherits it is no daemon in production."""
 _BOUND = object()
 _worker: ContextVar[object] = ContextVar("pixie_worker", default=None)
 started_threads: ContextVar[list[threading.Thread] | None] = ContextVar("pixie_started", default=None)
@@ -44,6 +46,15 @@ def unbound_worker() -> Any:
         return None
     asyncio = sys.modules.get("asyncio")
     return asyncio.current_task() if asyncio and asyncio._get_running_loop() else worker
+
+
+def is_meant_as_daemon(thread: threading.Thread) -> bool:
+    return bool(thread.daemon) and thread.daemon is not PIXIES_DAEMON
+
+
+def inheriting_thread() -> threading.Thread | None:
+    """Return the caller's thread if it has its scope from whoever started it, as a pool's thread does not."""
+    return worker if isinstance(worker := _worker.get(), threading.Thread) else None
 
 
 def in_callers_scope(function: F, worker: object = _BOUND) -> F:

@@ -1,0 +1,80 @@
+"""Work that goes on after its entry has ended. No evaluator sees it, so what it does is an error of the run."""
+
+from __future__ import annotations
+
+import threading
+import time
+
+from pixie.clock import monotonic
+from pixie.errors import MechanicalError, WrapOutsideEntryError
+from pixie.scopes.background import GRACE, BackgroundWork
+from pixie.scopes.jobs import GRACE as EXIT_GRACE
+from pixie.scopes.scope import Scope
+from pixie.scopes.threads import inheriting_thread
+
+_POLL_SECONDS = 0.005
+_FIX = "Wait for that work in run(), or give it to pixie.bind. Start a long-lived worker in setup()."
+
+
+class LateWorkError(MechanicalError):
+    """An entry's thread was still running when the run was over."""
+
+
+class LateWork:
+    """Watches the work that one dataset's entries leave behind."""
+
+    def __init__(self) -> None:
+        self._errors: dict[str, MechanicalError] = {}
+        self._taken_over: dict[tuple[Scope, threading.Thread | None], str] = {}
+        """For each entry and thread, the first thing that it reached while a later entry was running."""
+        self._left: list[tuple[str, BackgroundWork, float]] = []
+        """Each entry that left work running, with that work and when it ended."""
+
+    def note_ended(self, scope: Scope) -> None:
+        if scope.trial_key and scope.background and scope.background.running_functions():
+            self._left = [one for one in self._left if one[1].running_functions()]
+            self._left.append((scope.starter, scope.background, monotonic()))
+
+    def note_taken_over(self, ended: Scope, what: str, fallback: Scope) -> None:
+        """Note that the fallback scope takes a wrap or an LLM call from work that `ended` started."""
+        if ended.trial_key is None:  # The import and setup() start workers for all entries.
+            return
+        if fallback.trial_key is None:
+            self._add_unseen(ended, what)
+        else:
+            self._taken_over.setdefault((ended, inheriting_thread()), what)
+
+    def add_error(self, ended: Scope, error: MechanicalError) -> None:
+        message = f"in work that {ended.starter} left running, {error.message}"
+        self._errors.setdefault(error.message, type(error)(message, error.fix))
+
+    def before_teardown(self) -> None:
+        """Give the last entries' work its grace. Then tell workers, which are still alive, from work that was late."""
+        for _, work, ended_at in self._left:
+            while work.running_functions() and monotonic() < ended_at + GRACE:
+                time.sleep(_POLL_SECONDS)
+        for (ended, thread), what in list(self._taken_over.items()):
+            if not (
+                thread.is_alive() if thread else ended.background and ended.background.has_open_futures()
+            ):
+                self._add_unseen(ended, what)
+
+    def errors(self) -> list[MechanicalError]:
+        """Call this after teardown. A daemon thread ends with the process, but other work would go on unseen."""
+        deadline = monotonic() + EXIT_GRACE
+        for starter, work, _ in self._left:
+            while (names := work.running_functions(with_daemons=False)) and monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+            for name in names:
+                message = (
+                    f"{starter} left {name}() running in a thread, so the test did not see all that it does"
+                )
+                fix = (
+                    "Wait for it in run(). End a long-lived worker in teardown(), or make it a daemon thread."
+                )
+                self._errors.setdefault(name, LateWorkError(message, fix))
+        return list(self._errors.values())
+
+    def _add_unseen(self, ended: Scope, what: str) -> None:
+        message = f"work that {ended.starter} left running reached {what} after that entry had ended"
+        self._errors.setdefault(what, WrapOutsideEntryError(message, _FIX))
