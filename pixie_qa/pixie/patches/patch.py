@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
 from types import FunctionType, ModuleType
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from pixie.errors import MechanicalError
 from pixie.patches.imports import when_imported
@@ -18,15 +18,6 @@ _patched: set[tuple[object, str]] = set()
 
 class PatchError(MechanicalError):
     """Something that pixie has to replace is missing, or could not be replaced."""
-
-
-class Hook(NamedTuple):
-    """A callback that one of pixie's modules gives to Python itself, and never takes back."""
-
-    kind: Literal["audit", "exit", "fork", "import"]
-    module: str
-    reason: str
-    private_api: str = ""
 
 
 class Patch(NamedTuple):

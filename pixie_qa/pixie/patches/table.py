@@ -1,4 +1,4 @@
-"""The one table of everything that pixie replaces or hooks in a process. `import pixie` does none of it."""
+"""The one table of everything that pixie replaces in a process. `import pixie` does none of it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 
 from pixie.patches import caches, exits, processes, sockets, threads
-from pixie.patches.patch import Function, Hook, Patch
+from pixie.patches.patch import Function, Patch
 from pixie.scopes.printing import ScopedStream
 from pixie.scopes.scope import Runtime, runtime
 
@@ -322,41 +322,3 @@ DURING_TEST = [
     ),
 ]
 """These are applied by `under_test`, and undone as it ends."""
-
-HOOKS = [
-    Hook(
-        "audit",
-        "pixie.api.fresh.preloading",
-        "Under --watch, a library that is imported ahead must not connect, nor miss a variable that the app sets.",
-    ),
-    Hook("import", "pixie.patches.imports", "A library is patched when the app imports it."),
-    Hook(
-        "fork",
-        "pixie.patches.table",
-        "A forked child joins the scope that forked, and drops its parent's channels and locks.",
-        private_api="_frozen_importlib._module_locks, ModuleSpec._initializing",
-    ),
-    Hook("fork", "pixie.cli.supervising", "A forked child must not keep the command's signal handlers."),
-    Hook(
-        "audit", "pixie.audit.fault_session", "Under a fault, a wrapped callable is stopped before it acts."
-    ),
-    Hook("fork", "pixie.llm.permit", "A forked child has none of its parent's LLM calls under way."),
-    Hook("fork", "pixie.store.run_lock", "A forked child may outlive the run, and must not keep it locked."),
-    Hook("fork", "pixie.runner.cluster.app_main", "A forked child must not keep the worker's pipes open."),
-    Hook(
-        "audit",
-        "pixie.scopes.effects",
-        "A recording notes which outputs touch files, processes or the network.",
-    ),
-    Hook(
-        "audit",
-        "pixie.store.sources",
-        "A run notes which project files it uses, so that --resume sees edits.",
-    ),
-    Hook(
-        "exit",
-        "pixie.cli.supervising",
-        "After the run, os._exit keeps its exit code, even in an atexit hook.",
-    ),
-]
-"""Each module registers its own when it first needs it, since an audit hook slows the whole process for good."""

@@ -10,7 +10,7 @@ from types import ModuleType
 import pytest
 
 import pixie
-from pixie.patches import table
+from pixie.patches import hooks, table
 from pixie.patches.during_test import under_test
 from pixie.patches.patch import Patch, PatchError
 
@@ -74,7 +74,7 @@ def test_every_hook_in_the_source_is_listed(kind, call):
         for path in SOURCE.rglob("*.py")
         if re.search(call, path.read_text("utf-8"))
     }
-    assert found == {hook.module for hook in table.HOOKS if hook.kind == kind}
+    assert found == {hook.module for hook in hooks.HOOKS if hook.kind == kind}
 
 
 @pytest.fixture
