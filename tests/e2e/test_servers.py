@@ -333,6 +333,14 @@ def test_a_servers_llm_calls_are_recorded_replayed_and_traced(project, llm):
     assert [event["data"] for event in events if event.get("name") in ("number", "answer")] == [7, 7]
 
 
+def test_a_servers_llm_calls_get_the_variants_model(project, llm):
+    asking(project, ["urllib llm"])
+    project.write("pyproject.toml", '[tool.pixie.variants]\nsmall = {model = "tiny"}')
+    with serving(project, "wsgi", PIXIE_REMOTE_TOKEN=TOKEN, **llm.env):
+        project.test("--variant", "small", PIXIE_REMOTE_TOKEN=TOKEN)
+    assert [body["model"] for body in llm.requests] == ["m", "tiny"]
+
+
 def test_in_production_the_middleware_loads_and_patches_nothing(project):
     code = """
 import sys, pixie

@@ -32,7 +32,7 @@ class RemoteError(MechanicalError):
 
 
 class Verb(StrEnum):
-    """What another process can ask of the test. `server.py` has the handler for each."""
+    """What another process can ask of the test. `handlers.py` has the handler for each."""
 
     ANSWER = auto()
     IS_STUBBED = auto()

@@ -34,9 +34,7 @@ def join(text: str) -> None:
     """Make all work in this process part of the scope whose handle is `text`. Install the patches first."""
     global parent_scope, _registration
     handle = ScopeHandle.from_text(text)
-    if (
-        _registration is not None
-    ):  # The process had joined by a handle in its environment, which this replaces.
+    if _registration is not None:  # This replaces the handle that was in the process's environment.
         _registration.close()
     if handle.is_worker and handle.info.mode == "record":
         parent_scope = runtime.fallback_scope = None  # Most of its tasks will belong to no recording.

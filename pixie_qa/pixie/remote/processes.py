@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from pixie.clock import monotonic
 from pixie.errors import listing
@@ -20,6 +21,8 @@ INTERRUPT = getattr(signal, "SIGURG", None)
 """Tells a pool's worker to check whether its task still counts. A process that does not expect it ignores it."""
 _POLL = 0.002
 
+by_id: WeakValueDictionary[str, ChildProcesses] = WeakValueDictionary()
+"""Other processes name a scope by this id."""
 abandoned_ids: set[str] = set()
 """The ids of scopes that timed out or were interrupted, which are remembered after the scopes are gone."""
 
@@ -53,6 +56,7 @@ class ChildProcesses:
         self._deadline: float | None = None
         self._is_entry = runtime.fallback_scope is not scope or runtime.on_unowned_work is not None
         scope.at_end.append(self._end)
+        by_id[self.id] = self
 
     @classmethod
     def of(cls, scope: Scope) -> ChildProcesses:

@@ -14,7 +14,7 @@ from pixie.errors import MechanicalError, listing
 from pixie.remote import child, header, server
 from pixie.remote.channel import Channel, RemoteError, Verb, shared_token
 from pixie.remote.handle import ScopeHandle, ScopeInfo
-from pixie.remote.processes import abandoned_ids
+from pixie.remote.processes import ChildProcesses, abandoned_ids, by_id
 from pixie.remote.remote_scope import RemoteScope
 from pixie.scopes.jobs import GRACE
 from pixie.scopes.origin import body_of, context_of, is_user_file, user_code
@@ -102,16 +102,16 @@ def begin(header_value: str | None) -> ServedRequest:
         answer = header.REFUSED if header_value and token else None
         return ServedRequest(answer, _OUTSIDE_TESTS if token and is_outside_tests else None)
     if own and handle.key == own.key:
-        return _begin_in_this_process(own, handle.scope_id)
+        return _begin_in_this_process(handle.scope_id)
     if parent and handle.key == parent.handle.key:
         handle = handle._replace(host=parent.handle.host)
     return _begin_remotely(handle)
 
 
-def _begin_in_this_process(own: server.ScopeServer, scope_id: str) -> ServedRequest:
-    found = own.by_id.get(scope_id)
+def _begin_in_this_process(scope_id: str) -> ServedRequest:
+    found = by_id.get(scope_id)
     if (found is None or found.scope.ended) and runtime.fallback_scope and scope_id not in abandoned_ids:
-        found = own.register(runtime.fallback_scope)
+        found = ChildProcesses.of(runtime.fallback_scope)
     if found is None or found.scope.ended:
         return ServedRequest(header.OVER)
     found.was_served = True
