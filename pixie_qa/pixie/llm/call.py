@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -10,7 +10,7 @@ from pixie.clock import perf_counter
 from pixie.errors import MechanicalError
 from pixie.llm import background, cap, keys, prices, reading, replies, requests
 from pixie.llm.http import DamagedBodyError, Decompress, HttpRequest, HttpResponse, RecordedTransportError
-from pixie.llm.permit import Permit, bill_of, keeper_of
+from pixie.llm.permit import POLL_SECONDS, Permit, bill_of, keeper_of
 from pixie.llm.providers import registry, vendors
 from pixie.llm.reading import ReadReply
 from pixie.llm.recordings import RecordingMissError
@@ -24,7 +24,7 @@ _PATIENCE_SECONDS = 10.0
 _RECORD_AGAIN = "Record it again: pixie test --llm record"
 
 
-def is_candidate(method: str, host: str, path: str) -> bool:
+def is_candidate(method: str, path: str) -> bool:
     """Whether a request may be an LLM call that pixie has to see. It costs little, and needs no body."""
     return _is_watched() and registry.has_route(method, path)
 
@@ -44,25 +44,21 @@ def _uses_recordings(scope: Scope) -> bool:
 def begin(sent: HttpRequest) -> CallInProgress | None:
     """Start to follow a candidate. Return None if its body and its headers show that it is not an LLM call."""
     request = requests.to_request(sent)
-    # Most calls are known by their body, which spares them the look at their headers.
-    route = registry.route_of(request, is_to_vendor=lambda: vendors.vendor_of(sent) is not None)
-    if route is None:
+    if (route := registry.route_of(request, sent)) is None:
         return None
     scope = scope_for("an LLM call")
     return None if scope is None else CallInProgress(scope, route, sent, request)
 
 
 class CallInProgress:
-    """A transport first asks for `answer_without_sending`, and then for `try_to_start` while the call `is_held`.
+    """A transport first sleeps through `pauses_to_decide`, and then gives the app the `answer`.
 
     If there is none, it sends the request inside `sending`, and passes what comes back to `responded`, `received`
     and `finish`.
     """
 
-    stall_seconds = 0.0
-    """For a replayed call that the app gave up on when it was recorded: how long to let it do so again."""
-    is_held = False
-    """Whether the cap has yet to say if the request may go out."""
+    answer: HttpResponse | None = None
+    """The recorded response or a refusal, if the request must not go out."""
     _permit: Permit | None = None
 
     def __init__(self, scope: Scope, route: registry.Route, sent: HttpRequest, request: Request) -> None:
@@ -91,58 +87,47 @@ class CallInProgress:
         # A call inside a real input is not made again once the dataset has that input's answer.
         self._recorded_calls = None if self._event.nested else scope.recorded_calls
 
-    def answer_without_sending(self, task: object = None) -> HttpResponse | None:
-        """Return the recorded response or a refusal, or None if the request should go out, wait or stall.
+    def pauses_to_decide(self, task: object) -> Generator[float, None, None]:
+        """Set `answer` or start the live call. Yield the seconds of each pause, so that async clients can wait too.
 
         `task` is the asyncio task that makes the call, if the client is async.
         Raise a RecordedTransportError if the client failed on this call when it was recorded.
         """
-        recorded_calls = self._recorded_calls
+        calls = self._recorded_calls
         try:
-            reply: Reply | None = recorded_calls.find(self._request, self._server) if recorded_calls else None
-            if reply is None:
-                keys.refuse_placeholder(self._sent)
+            reply: Reply | None = calls.find(self._request, self._server) if calls else None
+            yield from self._start_live(task) if reply is None else self._replay(reply)
         except MechanicalError as error:
-            return _refusal(self._scope.fail(error))
-        if reply is None:
-            if (keeper := keeper_of(self._scope)) is not None:
-                self._permit = Permit(keeper, self._scope, self._event, task)
-            return self.try_to_start()
+            self.answer = _refusal(error if self._scope.ended else self._scope.fail(error))
+
+    def _start_live(self, task: object) -> Iterator[float]:
+        keys.refuse_placeholder(self._sent)
+        if (keeper := keeper_of(self._scope)) is not None:
+            self._permit = permit = Permit(keeper, self._scope, self._event, task)
+            try:
+                while not permit.is_granted():
+                    yield POLL_SECONDS
+            except BaseException:  # The cap has refused the call, or the app has cancelled it.
+                self._settle("nothing")
+                raise
+        self._started = perf_counter()
+        self._scope.add(self._event)
+        self._scope.at_end.append(lambda: self.finish(is_whole=False))
+
+    def _replay(self, reply: Reply) -> Iterator[float]:
         self._describe(reply, reading.read_reply(self._route, reply))
         self._event.replayed, self._event.redacted = True, reply.get("redacted", False)
         self._event.reused = reply.get("reused", False)
         self._scope.add(self._event)
-        if keys.is_refusal(reply):  # an earlier release recorded these
+        if keys.is_refusal(reply):  # An earlier release recorded these.
             self._scope.fail(RecordingMissError(f"the recorded reply is {self._event.error}", _RECORD_AGAIN))
         if "status" in reply:
-            return _response(reply, _replayed_chunks(reply, self._scope))
+            self.answer = _response(reply, _replayed_chunks(reply, self._scope))
+            return
         _raise_recorded_failure(reply)
-        self.stall_seconds = reply.get("duration_ms", 0) / 1000 + _PATIENCE_SECONDS
-        return None
-
-    def try_to_start(self) -> HttpResponse | None:
-        """Return the cap's refusal, or None if the request should go out or `is_held`."""
-        try:
-            self.is_held = self._permit is not None and not self._permit.is_granted()
-        except MechanicalError as error:
-            self.withdraw()
-            return _refusal(error if self._scope.ended else self._scope.fail(error))
-        if not self.is_held:
-            self._started = perf_counter()
-            self._scope.add(self._event)
-            self._scope.at_end.append(lambda: self.finish(is_whole=False))
-        return None
-
-    def withdraw(self) -> None:
-        """Tell the cap that the request will not go out."""
-        self.is_held = False
-        self._settle("nothing")
-
-    def answer_after_stalling(self) -> HttpResponse:
-        error = RecordingMissError(
-            "the app waited for a reply that it gave up on when recorded", _RECORD_AGAIN
-        )
-        return _refusal(error if self._scope.ended else self._scope.fail(error))
+        # The app gave up on this call when it was recorded, and gets the time to do so again.
+        yield reply.get("duration_ms", 0) / 1000 + _PATIENCE_SECONDS
+        raise RecordingMissError("the app waited for a reply that it gave up on when recorded", _RECORD_AGAIN)
 
     @contextmanager
     def sending(self) -> Iterator[None]:

@@ -45,7 +45,7 @@ class FaultyCalls:
         self._given: dict[str, Reply] = {}
         self._lock = threading.Lock()
 
-    def find(self, request: Request, *server: str | None) -> Reply | None:
+    def find(self, request: Request, server: str | None = None) -> Reply | None:
         key, fault = self._matcher.key(request), self._fault
         with self._lock:
             self._requests += 1
@@ -59,9 +59,9 @@ class FaultyCalls:
                     return self._given[key]
             return self._sound_reply(key, request, server)
 
-    def keep(self, request: Request, reply: Reply, *server: str | None) -> None:
+    def keep(self, request: Request, reply: Reply, server: str | None = None) -> None:
         if self._calls is not None:
-            self._calls.keep(request, reply, *server)
+            self._calls.keep(request, reply, server)
 
     def unused_error(self) -> FaultError | None:
         if self._failing:
@@ -71,9 +71,9 @@ class FaultyCalls:
             'Correct "call", or look for a cache that answers in the model\'s place.',
         )
 
-    def _sound_reply(self, key: str, request: Request, server: tuple[str | None, ...]) -> Reply | None:
+    def _sound_reply(self, key: str, request: Request, server: str | None) -> Reply | None:
         try:
-            reply: Reply | None = self._calls.find(request, *server) if self._calls else None
+            reply: Reply | None = self._calls.find(request, server) if self._calls else None
         except RecordingMissError:
             if key not in self._given:
                 raise
@@ -82,7 +82,7 @@ class FaultyCalls:
             self._given[key] = reply
         return self._given.get(key)
 
-    def _failure(self, key: str, request: Request, server: tuple[str | None, ...]) -> Reply:
+    def _failure(self, key: str, request: Request, server: str | None) -> Reply:
         kind = self._fault.kind
         try:
             sound = self._sound_reply(key, request, server)
@@ -165,14 +165,10 @@ def _with_broken_arguments(value: Json, parent: str = "") -> Json:
     kind, keys = str(value.get("type")), ["arguments", "args", "partial_json"]
     keys += ["input"] if kind == "tool_use" or parent == "toolUse" else []
     keys += ["delta"] if kind.endswith("arguments.delta") else []
-    return {
-        key: _broken(key, item)
-        if key in keys
-        else item
-        if key == "tools"
-        else _with_broken_arguments(item, key)
-        for key, item in value.items()
+    inner = {
+        key: item if key == "tools" else _with_broken_arguments(item, key) for key, item in value.items()
     }
+    return inner | {key: _broken(key, value[key]) for key in keys if key in value}
 
 
 def _broken(key: str, arguments: Json) -> Json:

@@ -10,7 +10,7 @@ from pixie import plain
 from pixie.errors import MechanicalError
 from pixie.llm import reading, requests
 from pixie.llm.http import HttpRequest
-from pixie.llm.providers import registry, vendors
+from pixie.llm.providers import registry
 from pixie.model.chat import is_chat
 
 # These match the model in a path of Bedrock, of Gemini or Vertex AI, and of Azure.
@@ -28,7 +28,7 @@ class ModelSwapError(MechanicalError):
 def with_model(sent: HttpRequest, model: str) -> HttpRequest | None:
     """Return the request as the app would send it for this model, or None if it needs no change or is no chat call."""
     request = requests.to_request(sent)
-    route = registry.route_of(request, is_to_vendor=lambda: vendors.vendor_of(sent) is not None)
+    route = registry.route_of(request, sent)
     if route is None or not is_chat(route.endpoint.operation, reading.read_request(route, request).model):
         return None
     url, body = urlsplit(sent.url), sent.body

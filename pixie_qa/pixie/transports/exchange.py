@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from urllib.parse import unquote, urljoin, urlsplit
 
 from pixie.llm.call import CallInProgress, begin, is_candidate
 from pixie.llm.http import DamagedBodyError, HttpRequest, HttpResponse
-from pixie.llm.permit import POLL_SECONDS
 from pixie.scopes.scope import running_scope
 from pixie.transports.compression import decompress
 
@@ -31,7 +30,7 @@ def may_be_call(method: str, host: str, path: str) -> bool:
         if redirected.leads_to == (running_scope(), host.lower(), path):
             return True
         _redirected.set(None)
-    return is_candidate(method, host, path)
+    return is_candidate(method, path)
 
 
 def start(method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes) -> Exchange | None:
@@ -40,15 +39,22 @@ def start(method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes
         _redirected.set(None)
         redirected.url = url
         return redirected
+    sent = to_http_request(method, url, headers, body)
+    # A WebSocket cannot be recorded, so it is left to the network rule.
+    call = None if sent is None or "upgrade" in sent.headers else begin(sent)
+    return None if call is None else Exchange(call, url)
+
+
+def to_http_request(
+    method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes
+) -> HttpRequest | None:
+    """Return None if the body cannot be decompressed."""
     named = by_lower_name(headers)
-    if "upgrade" in named:  # A WebSocket cannot be recorded, so it is left to the network rule.
-        return None
     try:
         body = decompress(named.get("content-encoding", ""), ValueError, [body], True)
     except DamagedBodyError:
         return None
-    call = begin(HttpRequest(method, url, *host_and_path(url), named, body))
-    return None if call is None else Exchange(call, url)
+    return HttpRequest(method, url, *host_and_path(url), named, body)
 
 
 def host_and_path(url: str) -> tuple[str, str]:
@@ -76,42 +82,26 @@ class Exchange:
 
     def answer(self) -> HttpResponse | None:
         """Return what pixie answers, or None if the request should go out. It may raise a RecordedTransportError."""
-        answer = None if self.leads_to else self.call.answer_without_sending()
-        while self.call.is_held:
-            with self._held():
-                time.sleep(POLL_SECONDS)
-            answer = self.call.try_to_start()
-        if not self.call.stall_seconds:
-            return answer
-        time.sleep(self.call.stall_seconds)
-        return self.call.answer_after_stalling()
+        if self.leads_to:
+            return None
+        with closing(self.call.pauses_to_decide(None)) as pauses:
+            for seconds in pauses:
+                time.sleep(seconds)
+        return self.call.answer
 
     async def answer_async(self) -> HttpResponse | None:
         import asyncio
 
+        if self.leads_to:
+            return None
         try:
-            task: object = asyncio.current_task()
-        except (
-            RuntimeError
-        ):  # The client runs on another library, such as trio, where a call cannot wait here.
+            task = asyncio.current_task()
+        except RuntimeError:  # The client runs on another library, such as trio.
             return self.answer()
-        answer = None if self.leads_to else self.call.answer_without_sending(task)
-        while self.call.is_held:
-            with self._held():
-                await asyncio.sleep(POLL_SECONDS)
-            answer = self.call.try_to_start()
-        if not self.call.stall_seconds:
-            return answer
-        await asyncio.sleep(self.call.stall_seconds)
-        return self.call.answer_after_stalling()
-
-    @contextmanager
-    def _held(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:  # The app has cancelled the call.
-            self.call.withdraw()
-            raise
+        with closing(self.call.pauses_to_decide(task)) as pauses:
+            for seconds in pauses:
+                await asyncio.sleep(seconds)
+        return self.call.answer
 
     @contextmanager
     def sending(self) -> Iterator[None]:

@@ -13,12 +13,11 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from pixie.llm.http import DamagedBodyError, HttpRequest
+from pixie.llm.http import HttpRequest
 from pixie.llm.providers import registry
 from pixie.scopes.scope import running_scope
 from pixie.transports import http1
-from pixie.transports.compression import decompress
-from pixie.transports.exchange import by_lower_name, host_and_path, may_be_call
+from pixie.transports.exchange import host_and_path, may_be_call, to_http_request
 
 _Parts = tuple[str, str, Iterable[tuple[str, str]], bytes]
 """A request's method, URL, headers and body."""
@@ -36,17 +35,14 @@ def _swapped(method: str, url: str, headers: Iterable[tuple[str, str]], body: by
         return None
     from pixie.llm.model_swap import ModelSwapError, with_model
 
-    named = by_lower_name(headers)
+    sent = to_http_request(method, url, headers, body)
     try:
-        body = decompress(named.get("content-encoding", ""), ValueError, [body], True)
-        swapped = with_model(HttpRequest(method, url, *host_and_path(url), named, body), model)
-    except DamagedBodyError:
-        return None
+        swapped = sent and with_model(sent, model)
     except ModelSwapError as error:
         raise scope.fail(error) from None
     if swapped is None:
         return None
-    kept = {name: value for name, value in named.items() if name not in _OF_BODY}
+    kept = {name: value for name, value in swapped.headers.items() if name not in _OF_BODY}
     return replace(swapped, headers=kept | {"content-length": str(len(swapped.body))})
 
 

@@ -44,7 +44,7 @@ def replies():
 
 @pytest.mark.parametrize(("path", "reply"), list(replies()))
 def test_each_providers_reply_is_damaged_in_its_own_format(path, reply):
-    route, reply = route_of(request(path=path), is_to_vendor=lambda: True), reply | {"status": 200}
+    route, reply = route_of(request(path=path)), reply | {"status": 200}
     assert [call["arguments"] for call in reading.read_reply(route, reply).tool_calls] == [CALL["args"]]
 
     empty = reading.read_reply(route, damaged("empty_reply", reply))
@@ -69,7 +69,7 @@ class Recorded:
     def __init__(self, *texts):
         self.left = list(texts)
 
-    def find(self, asked):
+    def find(self, asked, server):
         if (text := asked["body"]["input"]) not in self.left:
             raise RecordingMissError(text)
         self.left.remove(text)

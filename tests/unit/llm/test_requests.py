@@ -59,7 +59,7 @@ def http(line, body=b"", **headers):
     ids=lambda value: getattr(value, "url", value),
 )
 def test_a_common_path_is_an_llms_only_if_the_host_or_the_client_says_so(sent, operation):
-    route = registry.route_of(to_request(sent), lambda: vendors.vendor_of(sent) is not None)
+    route = registry.route_of(to_request(sent), sent)
     assert (route and route.endpoint.operation) == operation
 
 

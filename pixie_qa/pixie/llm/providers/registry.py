@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from pixie import plugins
+from pixie.llm.http import HttpRequest
 from pixie.llm.providers.anthropic import Anthropic
 from pixie.llm.providers.bedrock import BedrockConverse, BedrockInvoke
 from pixie.llm.providers.gemini import Gemini
@@ -17,6 +18,7 @@ from pixie.llm.providers.openai_chat import OpenAIChat
 from pixie.llm.providers.openai_responses import OpenAIResponses
 from pixie.llm.providers.other import OtherEndpoints, UnreadEndpoints
 from pixie.llm.providers.protocol import Endpoint, Provider
+from pixie.llm.providers.vendors import vendor_of
 from pixie.model.exchanges import Request
 
 BUILT_IN: tuple[Provider, ...] = (
@@ -42,12 +44,12 @@ def has_route(method: str, path: str) -> bool:
     return any(_routes_to(method, path))
 
 
-def route_of(request: Request, is_to_vendor: Callable[[], bool] = lambda: True) -> Route | None:
-    """A recorded request needs no `is_to_vendor`, since it would not have been recorded otherwise."""
+def route_of(request: Request, sent: HttpRequest | None = None) -> Route | None:
+    """`sent` shows whether it goes to a vendor. A recorded request did, or it would not have been recorded."""
     body = request["body"]
     for route in _routes_to(request["method"], request["path"]):
         has_keys = all(any(key in body for key in keys.split("|")) for keys in route.endpoint.request_keys)
-        if has_keys and (not route.endpoint.needs_vendor or is_to_vendor()):
+        if has_keys and (not route.endpoint.needs_vendor or sent is None or vendor_of(sent)):
             return route
     return None
 
