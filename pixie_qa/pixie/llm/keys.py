@@ -29,6 +29,7 @@ _CLOUD_VARIABLES = {
     "GEMINI_API_KEY": ("GOOGLE_API_KEY",),
     "GOOGLE_API_KEY": ("GEMINI_API_KEY",),
 }
+_KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key", "authorization")
 _OFFLINE = "_PIXIE_REPLAY_ONLY"
 
 replaying = False
@@ -51,10 +52,8 @@ def use_mode(mode: str) -> None:
         wanted = _VARIABLES | _CLOUD_VARIABLES | {_OFFLINE: ()}
     elif mode == "auto":
         wanted = {name: (*others, *_FETCHING.get(name, ())) for name, others in _VARIABLES.items()}
-    if not os.environ.get("AZURE_OPENAI_ENDPOINT"):
-        wanted.pop(
-            "AZURE_OPENAI_API_KEY", None
-        )  # its mere presence turns the module-level openai client to Azure
+    if not os.environ.get("AZURE_OPENAI_ENDPOINT"):  # The key alone would turn openai's client to Azure.
+        wanted.pop("AZURE_OPENAI_API_KEY", None)
     missing = [name for name, others in wanted.items() if not any(map(os.environ.get, (name, *others)))]
     os.environ.update(dict.fromkeys(missing, PLACEHOLDER))
 
@@ -66,12 +65,8 @@ def is_offline() -> bool:
 
 def refuse_placeholder(request: HttpRequest) -> None:
     """A local server takes any key. A provider would be sent the prompt only to answer 401."""
-    sent = (
-        request.headers.get(name, "") for name in ("x-api-key", "api-key", "x-goog-api-key", "authorization")
-    )
-    if any(PLACEHOLDER in key for key in (*sent, request.url.partition("?")[2])) and not is_loopback(
-        request.host
-    ):
+    sent = [request.url.partition("?")[2], *(request.headers.get(name, "") for name in _KEY_HEADERS)]
+    if any(PLACEHOLDER in key for key in sent) and not is_loopback(request.host):
         raise MissingKeyError(
             f"a call to {request.host} has no recording, and there is no API key to make it with",
             f"Set the provider's key ({', '.join(_VARIABLES)}) in the environment or in .env.",
@@ -81,9 +76,7 @@ def refuse_placeholder(request: HttpRequest) -> None:
 def is_refusal(reply: Reply) -> bool:
     """Whether the provider turned the key down."""
     status = reply.get("status")
-    if (
-        status == 403
-    ):  # also OpenRouter's answer to a prompt that it has moderated, and Gemini's for a missing file
+    if status == 403:  # OpenRouter also gives this for a moderated prompt, and Gemini for a missing file.
         return not any(words in str(reply).lower() for words in ("moderation", "may not exist"))
     return status == 401 or (status == 400 and "API_KEY_INVALID" in str(reply))
 

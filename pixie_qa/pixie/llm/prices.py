@@ -12,9 +12,7 @@ from pixie.llm.providers.registry import Route
 
 def cost_of(route: Route, url: str, requested_model: str | None, answer: Answer) -> float | None:
     """Return US dollars, or None when the price of any part of the call is unknown."""
-    if url.startswith(
-        "https://ollama.com/"
-    ):  # its replies look like those of a model that runs locally for free
+    if url.startswith("https://ollama.com/"):  # Its replies look like those of a free local model.
         return None
     if isinstance(answer.billed, int | float):
         return float(answer.billed)

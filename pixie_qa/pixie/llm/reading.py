@@ -80,9 +80,7 @@ def _body(route: Route, reply: Reply) -> JsonObject:
         ]
         return route.provider.join_stream(events)
     body = reply.get("json") or json_or_text(reply.get("text", ""))
-    if (
-        isinstance(body, list) and body and not _is_success(reply)
-    ):  # Google wraps a stream's error in an array
+    if isinstance(body, list) and body and not _is_success(reply):  # Google puts a stream's error in a list.
         body = body[0]
     return body if isinstance(body, dict) else {}
 
@@ -110,9 +108,7 @@ def _failure(reply: Reply, read: ReadReply) -> str | None:
 def _failure_in_body(reply: Reply, read: ReadReply, has_answer: bool) -> str | None:
     if stated := _stated_error(read.body):
         return str(stated)
-    if read.answer.is_pending:
-        return None
-    if reply.get("unread_rest"):
+    if read.answer.is_pending or reply.get("unread_rest"):
         return None
     if "events" in reply:
         is_done = read.answer.finish_reason or any(

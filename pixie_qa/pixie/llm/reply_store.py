@@ -125,10 +125,8 @@ class ReplyStore:
             files.write_atomically(Path(ignore), _GITIGNORE)
         with suppress(FileNotFoundError):
             os.unlink(path)
-        with (
-            suppress(FileExistsError),
-            open(path, "xb", buffering=0) as file,
-        ):  # Another run may have been quicker.
+        # Another run may have been quicker.
+        with suppress(FileExistsError), open(path, "xb", buffering=0) as file:
             file.write(content)
 
     @cached_property

@@ -33,9 +33,8 @@ def connect(original: Method) -> Method:
         try:
             req._pixie_answer = await exchange.answer_async()
         except RecordedTransportError as error:
-            req._pixie_answer = (
-                error  # aiohttp would take any timeout that is raised here for one of connecting.
-            )
+            # It is raised later, since aiohttp would take any timeout here for one of connecting.
+            req._pixie_answer = error
         if req._pixie_answer is not None:
             return _connection_to_nowhere(connector, req)
         req._pixie_call = exchange

@@ -37,9 +37,7 @@ def _undo(encoding: str, body: bytes, is_whole: bool) -> bytes:
     if encoding == "br" and (brotli := _first_installed("brotli", "brotlicffi")):
         unpacker = brotli.Decompressor()
         parts = [unpacker.process(body)]
-        while (
-            parts[-1] and not unpacker.is_finished()
-        ):  # It holds output back while the stream is unfinished.
+        while parts[-1] and not unpacker.is_finished():  # It holds back the output of an unfinished stream.
             parts.append(unpacker.process(b""))
         return b"".join(parts)
     if encoding == "zstd" and (zstd := _first_installed("compression.zstd", "backports.zstd", "zstandard")):

@@ -76,18 +76,16 @@ class _StreamedChoice:
     def add(self, choice: JsonObject) -> None:
         delta = choice.get("delta") or choice.get("message") or {}
         self._finish_reason = choice.get("finish_reason") or self._finish_reason
-        said = read_blocks("assistant", delta.get("content") or delta.get("refusal") or choice.get("text"))[
-            -1
-        ]
+        content = delta.get("content") or delta.get("refusal") or choice.get("text")
+        said = read_blocks("assistant", content)[-1]
         self._texts.append(said["content"])
         self._thinking.append(_thinking(delta) or said.get("thinking", ""))
         for part in (*said.get("tool_calls", ()), *_calls(delta)):
             name, arguments = _name_and_arguments(part)
             call = self._call_for(part.get("index"), part.get("id") or None, name, arguments)
             call.id = call.id or part.get("id")
-            call.name += (
-                name if name and name != call.name else ""
-            )  # some repeat it, and some send it in pieces
+            if name and name != call.name:  # Some servers repeat the name, and some send it in pieces.
+                call.name += name
             call.arguments.append("" if arguments is None else plain.as_text(arguments))
 
     def _call_for(

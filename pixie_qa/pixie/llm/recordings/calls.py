@@ -158,9 +158,8 @@ class RecordedCalls:
         if self._by_key is None:
             return self._stored[self._played_in_order :]
         unplayed = [exchange for waiting in self._by_key.values() for exchange in waiting]
-        if any(
-            call.new["request"]["method"] == "GET" for call in self.live
-        ):  # polls differ in number each time
+        # The number of polls differs from run to run.
+        if any(call.new["request"]["method"] == "GET" for call in self.live):
             unplayed = [exchange for exchange in unplayed if exchange["request"]["method"] != "GET"]
         return not_replaced(unplayed, self.live) if self.live else unplayed
 

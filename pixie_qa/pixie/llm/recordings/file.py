@@ -101,9 +101,8 @@ class Recording:
         used = self._owners.values()
         if any(one.lost_a_good_reply() for one in used):
             return {}
-        others = (
-            {} if prune and self.mode != "live" else stored
-        )  # a live run cannot tell which judges it used
+        # A live run cannot tell which judges' calls it would have used.
+        others = {} if prune and self.mode != "live" else stored
         calls = others | {
             owner: one.played + ([] if prune else one.unused()) for owner, one in self._owners.items()
         }

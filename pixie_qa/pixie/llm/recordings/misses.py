@@ -38,7 +38,6 @@ class Explanation(NamedTuple):
 
 
 def explain(request: Request, recorded: list[Request], matcher: Matcher) -> Explanation:
-
     def compared(one: Request) -> JsonObject:
         normalised = dict(matcher.normalised(one))
         body = normalised.pop("body")

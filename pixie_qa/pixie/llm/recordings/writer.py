@@ -82,9 +82,7 @@ def prune(project: Project, entry_ids: Mapping[str, Collection[str]], *, are_all
             labels = read_recording(path).document
         except MechanicalError:  # what is not a recording is not ours to delete
             continue
-        if not str(labels.get("file", ".py")).endswith(
-            ".py"
-        ):  # a module's name, which no path shows to be gone
+        if not str(labels.get("file", ".py")).endswith(".py"):  # No path shows that a module is gone.
             continue
         owner = project.root / str(labels.get("datasetPath") or labels.get("file"))
         # A dataset that is kept elsewhere is run by its path, and is not among "all".
