@@ -112,16 +112,17 @@ def test_a_secret_that_the_app_quotes_into_a_prompt_is_not_recorded_and_replays(
 
         def run(case):
             key = pixie.wrap(lambda: os.environ["SHOP_TOKEN"], purpose="input", name="key")()
-            quoted = [urllib.parse.{quoting}(one) for one in (key, os.environ["SHOP_TOKEN"])]
-            body = {{"model": "m", "messages": [{{"role": "user", "content": "Open /a/{{}} or /b/{{}}".format(*quoted)}}]}}
+            link = pixie.wrap("https://shop.test/a b?token=R4nd0m4chine9&page=2", purpose="input", name="link")
+            quoted = [urllib.parse.{quoting}(one) for one in (key, os.environ["SHOP_TOKEN"], link)]
+            body = {{"model": "m", "messages": [{{"role": "user", "content": " /go?to=".join(quoted)}}]}}
             httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body).raise_for_status()
             return "ok"
     """)
     project.env = llm.env | {"SHOP_TOKEN": "t0k/en+of this=m4chine"}
     project.write("in.json", '"go"')
-    project.pixie(*"trace --runnable app.py:run --input in.json --output t.jsonl".split())
-    project.pixie(*"dataset add main --trace t.jsonl --runnable app.py:run".split())
-    stored = [path for path in project.root.rglob("*.json*")]
+    project.pixie("trace", "--runnable", "app.py:run", "--input", "in.json", "--output", "t.jsonl")
+    project.pixie("dataset", "add", "main", "--trace", "t.jsonl", "--runnable", "app.py:run")
+    stored = list(project.root.rglob("*.json*"))
     assert any("recordings" in path.parts for path in stored)
     assert [path for path in stored if "m4chine" in path.read_text("utf-8")] == []
     replayed = project.test("--llm", "replay", SHOP_TOKEN="an0ther/t0k+en of=ours")
