@@ -54,12 +54,13 @@ class App:
     def teardown(self):
         if os.environ.get("IN_TEARDOWN"): let_go()
 """
+ANSWER = [{"use": "ExactMatch", "output": "answer"}]
 NO_REFUND = [{"use": "WrapCalls", "with": {"calls": None, "forbidden": ["refund"]}}]
 
 
 def leaving(project, first, *others, evaluators=NO_REFUND):
     project.app(APP)
-    others = cases(*others, evaluators=[{"use": "ExactMatch", "output": "answer"}])
+    others = cases(*others, evaluators=ANSWER)
     project.dataset([*cases(first), *others], runnable="app.py:App", evaluators=evaluators)
 
 
@@ -74,6 +75,15 @@ def test_the_next_entry_does_not_take_over_a_late_call(project, how):
     result = project.test("--concurrency", 1)
     assert result.code == 2, result.stderr
     assert f"the entry {how!r} left running reached wrap(name='refund')" in result.errors[0]["message"]
+
+
+@pytest.mark.parametrize(("how", "concurrency"), [("thread", 1), ("connect", 4)])
+def test_late_work_is_not_lost_in_the_next_dataset(project, how, concurrency):
+    leaving(project, how)
+    project.dataset(cases("let-go"), "second.json", runnable="app.py:App", evaluators=ANSWER)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        result = project.test("--hermetic", "--concurrency", concurrency, PORT=listener.getsockname()[1])
+    assert result.code == 2 and f"the entry {how!r}" in result.errors[0]["message"], result.stderr
 
 
 def test_teardown_does_not_take_over_a_late_call(project):

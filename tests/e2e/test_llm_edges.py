@@ -158,7 +158,7 @@ def follow_up():
     with contextlib.suppress(Exception):
         run("late")
 def first(text):
-    late.append(threading.Thread(target=follow_up))
+    late.append(threading.Thread(target=follow_up, daemon=True))
     late[0].start()
     return "ok"
 def second(text):

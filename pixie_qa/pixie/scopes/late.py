@@ -9,7 +9,7 @@ from pixie.clock import monotonic
 from pixie.errors import MechanicalError, WrapOutsideEntryError
 from pixie.scopes.background import GRACE, BackgroundWork
 from pixie.scopes.jobs import GRACE as EXIT_GRACE
-from pixie.scopes.scope import Scope
+from pixie.scopes.scope import Scope, runtime
 from pixie.scopes.threads import inheriting_thread
 
 _POLL_SECONDS = 0.005
@@ -26,27 +26,31 @@ class LateWork:
     def __init__(self) -> None:
         self._errors: dict[str, MechanicalError] = {}
         self._taken_over: dict[tuple[Scope, threading.Thread | None], str] = {}
-        """For each entry and thread, the first thing that it reached while a later entry was running."""
+        """For each entry and thread, the first thing that it reached while a later scope was running."""
         self._left: list[tuple[str, BackgroundWork, float]] = []
         """Each entry that left work running, with that work and when it ended."""
+        self._is_tearing_down = self._is_over = False
 
     def note_ended(self, scope: Scope) -> None:
         if scope.trial_key and scope.background and scope.background.running_functions():
             self._left = [one for one in self._left if one[1].running_functions()]
             self._left.append((scope.starter, scope.background, monotonic()))
 
-    def note_taken_over(self, ended: Scope, what: str, fallback: Scope) -> None:
-        """Note that the fallback scope takes a wrap or an LLM call from work that `ended` started."""
+    def note_taken_over(self, ended: Scope, what: str) -> None:
+        """Note that one of this dataset's scopes takes a wrap or an LLM call from work that `ended` started."""
         if ended.trial_key is None:  # The import and setup() start workers for all entries.
             return
-        if fallback.trial_key is None:
+        if self._is_tearing_down:
             self._add_unseen(ended, what)
         else:
             self._taken_over.setdefault((ended, inheriting_thread()), what)
 
     def add_error(self, ended: Scope, error: MechanicalError) -> None:
-        message = f"in work that {ended.starter} left running, {error.message}"
-        self._errors.setdefault(error.message, type(error)(message, error.fix))
+        named = type(error)(f"in work that {ended.starter} left running, {error.message}", error.fix)
+        if not self._is_over:
+            self._errors.setdefault(error.message, named)
+        elif report := runtime.on_unowned_work:  # A later dataset is running.
+            report(named)
 
     def before_teardown(self) -> None:
         """Give the last entries' work its grace. Then tell workers, which are still alive, from work that was late."""
@@ -58,6 +62,7 @@ class LateWork:
                 thread.is_alive() if thread else ended.background and ended.background.has_open_futures()
             ):
                 self._add_unseen(ended, what)
+        self._is_tearing_down = True
 
     def errors(self) -> list[MechanicalError]:
         """Call this after teardown. A daemon thread ends with the process, but other work would go on unseen."""
@@ -73,6 +78,7 @@ class LateWork:
                     "Wait for it in run(). End a long-lived worker in teardown(), or make it a daemon thread."
                 )
                 self._errors.setdefault(name, LateWorkError(message, fix))
+        self._is_over = True
         return list(self._errors.values())
 
     def _add_unseen(self, ended: Scope, what: str) -> None:

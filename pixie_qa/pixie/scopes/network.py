@@ -124,9 +124,9 @@ def _fail(scope: Scope, error: MechanicalError) -> MechanicalError:
 
     A library's own thread, such as one that sends telemetry, is refused too, but would break runs at random.
     """
-    if scope.ended and not scope.abandoned and scope.late is not None:
-        if is_users_work() or (scope.background and scope.background.is_watching(inheriting_thread())):
-            scope.late.add_error(scope, error)
+    late, work = scope.late if scope.ended and not scope.abandoned else None, scope.background
+    if late and (is_users_work() or (work and work.is_watching(inheriting_thread()))):
+        late.add_error(scope, error)
     return scope.fail(error)
 
 
