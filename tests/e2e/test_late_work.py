@@ -77,6 +77,28 @@ def test_the_next_entry_does_not_take_over_a_late_call(project, how):
     assert f"the entry {how!r} left running reached wrap(name='refund')" in result.errors[0]["message"]
 
 
+def test_the_next_entry_does_not_take_over_a_tasks_late_call(project):
+    project.app("""
+        import asyncio
+        may_go, tasks = asyncio.Event(), []
+
+        async def later():
+            await may_go.wait()
+            pixie.wrap(lambda: None, purpose="output", name="refund")()
+
+        async def run(how):
+            if tasks:
+                may_go.set()
+                await tasks[0]
+            else:
+                tasks.append(asyncio.create_task(later()))
+            return "ok"
+    """)
+    project.dataset(cases("first", "second"))
+    result = project.test("--concurrency", 1)
+    assert result.code == 2 and "the entry 'first' left running reached" in result.errors[0]["message"]
+
+
 @pytest.mark.parametrize(("how", "concurrency"), [("thread", 1), ("connect", 4)])
 def test_late_work_is_not_lost_in_the_next_dataset(project, how, concurrency):
     leaving(project, how)
