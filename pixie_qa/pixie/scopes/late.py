@@ -20,6 +20,11 @@ class LateWorkError(MechanicalError):
     """An entry's thread was still running when the run was over."""
 
 
+def _is_tested_entry(scope: Scope) -> bool:
+    """The import and `setup()` start workers for all entries, and a trace has no verdict to protect."""
+    return scope.trial_key is not None and scope.mode == "test"
+
+
 class LateWork:
     """Watches the work that one dataset's entries leave behind."""
 
@@ -32,13 +37,13 @@ class LateWork:
         self._is_tearing_down = self._is_over = False
 
     def note_ended(self, scope: Scope) -> None:
-        if scope.trial_key and scope.background and scope.background.running_functions():
+        if _is_tested_entry(scope) and scope.background and scope.background.running_functions():
             self._left = [one for one in self._left if one[1].running_functions()]
             self._left.append((scope.starter, scope.background, monotonic()))
 
     def note_taken_over(self, ended: Scope, what: str) -> None:
         """Note that one of this dataset's scopes takes a wrap or an LLM call from work that `ended` started."""
-        if ended.trial_key is None:  # The import and setup() start workers for all entries.
+        if not _is_tested_entry(ended):
             return
         if self._is_tearing_down:
             self._add_unseen(ended, what)
