@@ -8,10 +8,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import quote, quote_plus
 
 from pixie import media, plain
 from pixie.plain import Json, JsonObject
-from pixie.redaction import embedded_json, names
+from pixie.redaction import embedded_json, names, quoting
 from pixie.redaction.names import REDACTED
 from pixie.redaction.text_rules import TEXT_RULES, TextRule, is_card_number
 
@@ -51,7 +52,9 @@ class _Secrets:
             self.note_environment(environment := dict(held))
             hints = sorted({hint for value in self.variables for hint in spellings(value[:_PREFIX_LENGTH])})
             literals = ["".join(f"\\x{{{ord(one):x}}}" for one in _utf8(hint).decode()) for hint in hints]
-            pattern = "|".join([re.escape(REDACTED), *literals, *(rule.hint for rule in TEXT_RULES)])
+            pattern = "|".join(
+                [re.escape(REDACTED), quoting.HINT, *literals, *(one.hint for one in TEXT_RULES)]
+            )
             self.pattern = pattern
             self.prefilter = prefilter = searcher(pattern)
             self.environment = environment
@@ -70,8 +73,9 @@ _secrets = _Secrets()
 
 
 def spellings(text: str) -> set[str]:
-    """Return the text as it is, and as JSON escapes it."""
-    return {text, plain.dumps(text)[1:-1], plain.dumps_sorted(text)[1:-1]}
+    """Return the text as it is, and as JSON and URLs escape it."""
+    quoted = quote(raw := _utf8(text)), quote(raw, safe=""), quote_plus(raw)
+    return {text, plain.dumps(text)[1:-1], plain.dumps_sorted(text)[1:-1], *quoted}
 
 
 def _utf8(text: str) -> bytes:
@@ -194,6 +198,8 @@ class _Redactor(NamedTuple):
             text = REDACTED.join(
                 pattern.sub(lambda found: found[0] and REDACTED, part) for part in text.split(REDACTED)
             )
+        if (is_suspect or self.patterns) and not names.is_opaque(name, text):
+            text = quoting.redact_quoted(text, self.text)
         return text
 
     def _parts(self, text: str) -> Iterator[str]:

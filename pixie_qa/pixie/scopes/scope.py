@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pixie.scopes.conversation import Conversation
     from pixie.scopes.inputs import Inputs, Item
     from pixie.scopes.jobs import Jobs
+    from pixie.scopes.late import LateWork
     from pixie.scopes.network import NetworkRule
     from pixie.settings import Settings
 
@@ -53,6 +54,8 @@ class Scope:
     """Other processes that work for this scope."""
     jobs: Jobs | None = None
     background: BackgroundWork | None = None
+    late: LateWork | None = None
+    """It is told what the scope's work does once the scope has ended."""
     is_remote = False
     """Whether it stands in for a scope of another process."""
     releases_server = False
@@ -80,6 +83,11 @@ class Scope:
     @property
     def input_items(self) -> Mapping[str, Item]:
         return {} if self.inputs is None else self.inputs.items
+
+    @property
+    def starter(self) -> str:
+        """Name the scope in a message about work that it started."""
+        return f"the entry {self.trial_key[1]!r}" if self.trial_key else "the app's start-up"
 
     def answer(self, name: str, args: JsonObject | None) -> Json:
         """Return what the entry holds for this input: a `value` or `raises`, as the dataset gives it."""
@@ -223,16 +231,20 @@ def conversation() -> Conversation | None:
 
 def scope_for(what: str) -> Scope | None:
     """Like `running_scope`, but during a test, work outside every entry is an error that names `what`."""
-    scope = running_scope()
+    scope, ended, on_unowned_work = running_scope(), current.get(), runtime.on_unowned_work
     if scope is not None:
+        if ended is not scope and ended is not None and scope.late is not None:
+            scope.late.note_taken_over(ended, what)
         return scope
-    ended, on_unowned_work = current.get(), runtime.on_unowned_work
     if on_unowned_work is None and (ended is None or ended.mode == "record"):
         return None
     from pixie.errors import WrapOutsideEntryError
 
+    how = "as happens in a long-lived queue worker"
+    if ended is not None and ended.trial_key is not None:
+        how = f"by work that {ended.starter} left running"
     error = WrapOutsideEntryError(
-        f"{what} was reached outside any running entry, as happens in a long-lived queue worker",
+        f"{what} was reached outside any running entry, {how}",
         "Hand the worker pixie.bind(fn) in place of fn, or use --concurrency 1. "
         "Give a server pixie.ASGIMiddleware or pixie.WSGIMiddleware.",
     )

@@ -17,6 +17,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from pixie.clock import monotonic
+from pixie.scopes.threads import PIXIES_DAEMON
 
 T = TypeVar("T")
 CallOutcome = tuple[Any, BaseException | None]
@@ -61,7 +62,7 @@ class CallThread:
     def started(cls) -> CallThread:
         thread = cls()
         # In an empty context, so that the thread does not inherit the scope of whoever needed it first.
-        Context().run(threading.Thread(target=thread.serve, name="pixie", daemon=True).start)
+        Context().run(threading.Thread(target=thread.serve, name="pixie", daemon=PIXIES_DAEMON).start)
         return thread
 
     def submit(self, call: Callable[[], Any], report: Callable[[CallOutcome], None]) -> None:

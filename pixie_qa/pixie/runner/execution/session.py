@@ -29,6 +29,7 @@ from pixie.runner.plan import DatasetPlan
 from pixie.runner.unused import SharedWorkers
 from pixie.scopes.background import BackgroundWork
 from pixie.scopes.inputs import Inputs, items_by_name
+from pixie.scopes.late import LateWork
 from pixie.scopes.network import NetworkRule
 from pixie.scopes.scope import Scope, runtime
 from pixie.usercode.failures import background_failure, phase_failure
@@ -83,6 +84,7 @@ class AppSession:
         self._is_set_up = False
         self._phase_events: list[Event] = []
         self._shared_workers = SharedWorkers()
+        self._late = LateWork()
         self._failed_late: dict[BackgroundWork, str] = {}
         """Work that failed after its scope had ended, with what started it."""
         self.replies = ReplyStore(project.replies_dir, settings.reply_store_mb)
@@ -140,6 +142,8 @@ class AppSession:
 
     def finish(self) -> DatasetOutcome:
         """Tear the app down, and return what belongs to no entry."""
+        if not self.app_threads.interrupted_at:
+            self._late.before_teardown()
         if self.settings.concurrency > 1 and (error := self._shared_workers.error()):
             self.errors.append(error)
         if self.app is not None and self._is_set_up:
@@ -148,6 +152,8 @@ class AppSession:
             except MechanicalError as failure:
                 self.errors.append(failure)
         self.lifespan.close()
+        if not self.app_threads.interrupted_at:
+            self.errors += self._late.errors()
         for work, starter in list(self._failed_late.items()):
             self.errors += [background_failure(failure, starter) for failure in work.take_failures()]
         keys.use_mode("live")
@@ -182,7 +188,7 @@ class AppSession:
             inputs.offers_to_call = not self.dataset.adds_inputs
             if self.dataset.adds_inputs:
                 inputs.may_call = lambda name: not scope.is_stubbed(name)
-        scope.settings, scope.network = self.settings, self._network
+        scope.settings, scope.network, scope.late = self.settings, self._network, self._late
         scope.swapped_model = self.project.variant.model if self.project.variant else None
         if recording is not None and self._llm_mode != "live":
             scope.recorded_calls = recording.calls_of(caller)
@@ -200,6 +206,7 @@ class AppSession:
     def _watch_remaining_work(self, scope: Scope, starter: str) -> None:
         """A failure is only reported at the end, because `teardown()` may still await it."""
         if scope.background is not None and not scope.abandoned:
+            self._late.note_ended(scope)
             scope.background.report_to(lambda work: self._failed_late.setdefault(work, starter))
 
     def _finish_phase_recordings(self) -> RecordingChanges:
