@@ -8,17 +8,16 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from contextvars import Context
 from functools import partial
-from types import CodeType
 
 from pixie.clock import monotonic
 from pixie.errors import MechanicalError, listing
 from pixie.remote import child, header, server
 from pixie.remote.channel import Channel, RemoteError, Verb, shared_token
 from pixie.remote.handle import ScopeHandle, ScopeInfo
-from pixie.remote.processes import abandoned_ids
+from pixie.remote.processes import ChildProcesses, abandoned_ids, by_id
 from pixie.remote.remote_scope import RemoteScope
 from pixie.scopes.jobs import GRACE
-from pixie.scopes.origin import context_of, is_user_file
+from pixie.scopes.origin import body_of, context_of, is_user_file, user_code
 from pixie.scopes.scope import Scope, current, enclosing, runtime
 from pixie.scopes.threads import started_threads, with_values
 
@@ -80,17 +79,14 @@ class ServedRequest:
 
     def _left_running(self) -> list[str]:
         """Name the user's functions that still run. Libraries keep pools of threads and tasks, which do not count."""
-        codes = [_code_of(thread) for thread in self._threads if thread.is_alive()]
+        codes = [user_code(body_of(thread)) for thread in self._threads if thread.is_alive()]
         if (asyncio := sys.modules.get("asyncio")) and asyncio._get_running_loop():
             for task in asyncio.all_tasks() - {asyncio.current_task()}:
                 code = getattr(task.get_coro(), "cr_code", None)
-                if (
-                    code
-                    and is_user_file(code.co_filename)
-                    and context_of(task).get(started_threads) is self._threads
-                ):
+                is_users = code is not None and is_user_file(code.co_filename)
+                if is_users and context_of(task).get(started_threads) is self._threads:
                     codes.append(code)
-        return [f"{code.co_name}()" for code in codes if code and is_user_file(code.co_filename)]
+        return [f"{code.co_name}()" for code in codes if code]
 
 
 def begin(header_value: str | None) -> ServedRequest:
@@ -106,16 +102,16 @@ def begin(header_value: str | None) -> ServedRequest:
         answer = header.REFUSED if header_value and token else None
         return ServedRequest(answer, _OUTSIDE_TESTS if token and is_outside_tests else None)
     if own and handle.key == own.key:
-        return _begin_in_this_process(own, handle.scope_id)
+        return _begin_in_this_process(handle.scope_id)
     if parent and handle.key == parent.handle.key:
         handle = handle._replace(host=parent.handle.host)
     return _begin_remotely(handle)
 
 
-def _begin_in_this_process(own: server.ScopeServer, scope_id: str) -> ServedRequest:
-    found = own.by_id.get(scope_id)
+def _begin_in_this_process(scope_id: str) -> ServedRequest:
+    found = by_id.get(scope_id)
     if (found is None or found.scope.ended) and runtime.fallback_scope and scope_id not in abandoned_ids:
-        found = own.register(runtime.fallback_scope)
+        found = ChildProcesses.of(runtime.fallback_scope)
     if found is None or found.scope.ended:
         return ServedRequest(header.OVER)
     found.was_served = True
@@ -171,8 +167,3 @@ def _await_end(scope: RemoteScope) -> None:
             ended.ended = True
         if not _open and runtime.fallback_scope is _fallback:
             runtime.fallback_scope = _fallback = None
-
-
-def _code_of(thread: threading.Thread) -> CodeType | None:
-    function = getattr(thread, "_target", None) or getattr(thread, "function", None) or type(thread).run
-    return getattr(getattr(function, "func", function), "__code__", None)
