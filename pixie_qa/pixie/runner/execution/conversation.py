@@ -23,7 +23,6 @@ from pixie.runner.execution.sync_calls import SyncCalls
 from pixie.runner.execution.trial import Trial, empty_turn_error
 from pixie.runner.execution.turn_inputs import TurnInputs
 from pixie.runner.execution.users import Said, SimulatedUserError, user_failure
-from pixie.runner.execution.watchdog import YIELD_SECONDS
 from pixie.runner.jobs import Job
 from pixie.scopes.inputs import Inputs
 from pixie.scopes.scope import Scope, current
@@ -75,7 +74,8 @@ class ConversationTrial(Trial):
     async def call_app(
         self, calls: SyncCalls, is_late: Callable[[Trial], bool]
     ) -> tuple[object, ErrorRow | None]:
-        self.scope.started = yielded_at = perf_counter()
+        self.scope.started = perf_counter()
+        is_async = self._session.app is not None and self._session.app.is_async
         for position, step in enumerate(self._steps):
             if step.eval_input:
                 self._inputs.begin(step.eval_input)
@@ -94,13 +94,11 @@ class ConversationTrial(Trial):
                 failure = await self._take_turn(position, input_data, calls, is_last_turn=is_last)
                 if failure or self._is_over() or is_late(self):
                     return None, failure
-                # Turns that never wait would hold the loop as one. The app's own tasks get to run between turns.
-                if self.scope.background or perf_counter() - yielded_at > YIELD_SECONDS:
+                if is_async and not is_last:  # The loop runs between turns, as it would while a user types.
                     with suppress(asyncio.CancelledError):  # If it was ours, the scope is abandoned.
                         await asyncio.sleep(0)
                     if self._is_over():
                         return None, None
-                    yielded_at = perf_counter()
             else:
                 self._infos[-1].user_stopped = "max_turns" if user else None
         return None, None

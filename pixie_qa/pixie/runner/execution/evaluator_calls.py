@@ -23,8 +23,11 @@ from pixie.model.rows import Row
 from pixie.runner.execution.app_threads import exit_if_forked
 from pixie.runner.execution.session import AppSession
 from pixie.runner.execution.sync_calls import SyncCalls
-from pixie.runner.execution.watchdog import YIELD_SECONDS, Watchdog
+from pixie.runner.execution.watchdog import Watchdog
 from pixie.scopes.scope import Scope, current
+
+_YIELD_SECONDS = 0.005
+"""A task lets the loop run after this long, so that many quick evaluators do not look like one that blocks."""
 
 
 @dataclass(slots=True)
@@ -155,7 +158,7 @@ class CallQueues:
         while call := self._async.take(worker):
             await self._await(call)
             # The next evaluator must not get a context variable or a cancellation that was meant for this one.
-            if task.cancelling() or copy_context() != untouched or perf_counter() - began > YIELD_SECONDS:
+            if task.cancelling() or copy_context() != untouched or perf_counter() - began > _YIELD_SECONDS:
                 return
 
     async def _await(self, call: Call) -> None:

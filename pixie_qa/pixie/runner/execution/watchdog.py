@@ -20,8 +20,6 @@ from pixie.usercode import tracebacks
 
 TICK = 0.05
 """The seconds between the loop's heartbeats, while nothing holds it."""
-YIELD_SECONDS = 0.005
-"""A task lets the loop run after this long, so that many quick calls do not look like one that blocks."""
 _MAX_SAMPLES = 100_000
 _RUNS_A_CALLBACK = asyncio.Handle._run.__code__
 
