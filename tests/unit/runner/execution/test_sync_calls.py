@@ -1,4 +1,4 @@
-"""Quick calls share a thread. These tests make every call count as quick, so that the sharing does not depend on the clock."""
+"""Quick calls share a thread. Here every call counts as quick, so that the sharing does not depend on the clock."""
 
 import asyncio
 import threading
