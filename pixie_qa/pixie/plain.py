@@ -12,7 +12,8 @@ Json = Any
 """A value of JSON: text, a number, a bool, None, or a list or an object of those."""
 JsonObject = dict[str, Json]
 MAX_DEPTH = 100
-_LONGEST_SECRET = 4000
+LONGEST_SECRET = 4000
+"""Text is cut this far past what is shown before it is redacted, so that no secret is cut in two."""
 _CONTAINERS, _OWN_KEYS = frozenset((dict, list)), frozenset((str, int, float))
 
 
@@ -104,12 +105,12 @@ def brief(value: Json, width: int = 80) -> str:
     from pixie.media import labelled
 
     value = labelled(value)
-    text = dumps(value[: width + _LONGEST_SECRET] if isinstance(value, str) else value)
+    text = dumps(value[: width + LONGEST_SECRET] if isinstance(value, str) else value)
     return cut(text, width)
 
 
 def cut(text: str, width: int) -> str:
     """Shorten text to `width` characters. Secrets are removed first, since part of one could not be recognised later."""
     if len(text) > width and redact_before_cutting is not None:
-        text = redact_before_cutting(text[: width + _LONGEST_SECRET])
+        text = redact_before_cutting(text[: width + LONGEST_SECRET])
     return text if len(text) <= width else text[: width - 1] + "…"

@@ -267,7 +267,8 @@ def test_a_returned_reply_is_scored_beside_an_action(project):
         [{"input_data": "when", "expectation": "11 February"}], evaluators=["Contains"], stub=["sms"]
     )
     assert project.test().statuses == ["passed", "passed"]
-    assert project.test(REPLY="WRONG").statuses == ["failed", "failed"]
+    wrong = project.test(REPLY="WRONG")
+    assert wrong.statuses == ["failed", "failed"] and "A stub's arguments do" in wrong.stderr
 
 
 def test_a_returned_reply_is_scored_beside_an_action_that_has_no_stub(project):

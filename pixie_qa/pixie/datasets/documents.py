@@ -43,10 +43,8 @@ def read_document(path: Path) -> Json:
     check_size(path)
     data = files.read_bytes(path)
     if not is_yaml(path):
-        with (
-            suppress(ValueError),
-            without_collecting(),
-        ):  # Decoding a large file first would triple the memory.
+        # Decoding a large file first would triple the memory.
+        with suppress(ValueError), without_collecting():
             return _parse(data)
     return parse_document(files.text_of(data, path), path)
 

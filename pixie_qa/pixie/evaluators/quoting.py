@@ -6,9 +6,6 @@ from pixie import media, plain, redaction
 from pixie.plain import Json
 from pixie.redaction.names import kind_of
 
-LONGEST_SECRET = 4000
-"""Redaction looks this far past a cut, so that it sees the whole of a secret that spans the cut."""
-
 
 def brief(value: Json, width: int = 80, *, key: object = None) -> str:
     """Return the value as one short line of JSON.
@@ -18,7 +15,7 @@ def brief(value: Json, width: int = 80, *, key: object = None) -> str:
     if isinstance(key, str) and kind_of(key):
         value = redaction.redact(value, key)
     if isinstance(value, str):
-        value = media.labelled(value)[: width + LONGEST_SECRET]
+        value = media.labelled(value)[: width + plain.LONGEST_SECRET]
     try:
         if not isinstance(value, int | float) and redaction.may_hold_secret(plain.as_text(value)):
             value = redaction.redact(value)

@@ -6,7 +6,7 @@ from pixie.errors import UsageError, did_you_mean, listing
 from pixie.model import codec
 from pixie.model.results import EntryResult
 from pixie.plain import UNSET, JsonObject
-from pixie.store.entry_files import named_values
+from pixie.store.entry_writing import named_values
 from pixie.store.reader import StoredRun
 
 _LISTS = {"failed": "failures", "app_error": "app_errors", "pending": "pending"}

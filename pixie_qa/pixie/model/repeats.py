@@ -31,9 +31,8 @@ class Repeats:
         """Return each item's place in `self.items`."""
         known, previous, numbers = self.items, self._previous, []
         for place, item in enumerate(items):
-            number = (
-                previous[place] if place < len(previous) else None
-            )  # most items are where they were before
+            # Most items are where they were before.
+            number = previous[place] if place < len(previous) else None
             if number is None or (known[number] is not item and known[number] != item):
                 alike = self._by_hash.setdefault(hash(plain.dumps(item)), [])
                 number = next((one for one in alike if known[one] == item), len(known))
@@ -53,9 +52,8 @@ class Repeats:
                 place += 1
                 continue
             (which, first), earlier = found, self._lists[found[0]]
-            if earlier[place : place + 1] == [
-                numbers[place]
-            ]:  # an item that came twice is most likely in place
+            # An item that came twice is most likely in the same place.
+            if earlier[place : place + 1] == [numbers[place]]:
                 first = place
             pairs = enumerate(zip(numbers[place:], earlier[first:], strict=False))
             count = next(

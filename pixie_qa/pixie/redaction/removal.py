@@ -184,9 +184,8 @@ class _Redactor(NamedTuple):
 
     def text(self, text: str, name: str = "") -> str:
         is_suspect = _is_suspect(text, self.prefilter)
-        if (is_suspect or self.patterns) and media.is_one_file(
-            text
-        ):  # A match is by chance, and would damage it.
+        # A match in a file's base64 is by chance, and redacting it would damage the file.
+        if (is_suspect or self.patterns) and media.is_one_file(text):
             return text
         if is_suspect:
             for value in _secrets.values:

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from pixie import media, plain, redaction
 from pixie.analysis.intervals import Estimate
 from pixie.analysis.tallies import AffectedEntries
-from pixie.evaluators.quoting import LONGEST_SECRET
 from pixie.model.results import EntryResult, Status
 from pixie.model.usage import Usage
+from pixie.plain import LONGEST_SECRET
 
 MARKS: dict[Status, str] = {
     "passed": "✓",

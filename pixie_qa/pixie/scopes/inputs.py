@@ -98,9 +98,8 @@ class Inputs:
                 return same[0] if len(same) == 1 else same.next_answer()
         if self.may_call and self.may_call(name):
             return CALL_IT
-        args = redaction.redact(
-            media.labelled(args)
-        )  # This comes first, since shortening could leave half a secret.
+        # This comes first, since shortening could leave half a secret.
+        args = redaction.redact(media.labelled(args))
         known = list(dict.fromkeys(plain.brief(call.get("args") or {}, 200) for call in calls))
         nearest = min((_differences(call.get("args") or {}, args) for call in calls), key=differences.size)
         raise WrapRegistryMissError(

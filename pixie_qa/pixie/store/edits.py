@@ -16,7 +16,7 @@ from pixie.errors import MechanicalError, UsageError, listing
 from pixie.file_kinds import kind_of
 from pixie.project import Project
 from pixie.store import layout, sources
-from pixie.store.entry_files import read_model
+from pixie.store.entry_reading import read_model
 from pixie.store.reader import StoredRun
 
 # Names decide only for a file that the run's own process was not seen to open.

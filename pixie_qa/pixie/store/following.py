@@ -14,7 +14,6 @@ from pixie import files
 from pixie.errors import FileFormatError
 from pixie.model.results import EntryResult, TrialGrouper, TrialResult
 from pixie.store import layout
-from pixie.store.entry_files import EVALUATIONS
 from pixie.store.reader import StoredRun, read_run
 
 MOST_SEARCHED_TRIALS = 2_000
@@ -91,7 +90,7 @@ class TrialFollower:
             grouper = self._groupers.setdefault(dataset, TrialGrouper(info.name, run.info.settings.repeat))
             for index in layout.trial_indexes(run.folder, dataset):
                 stamps, at = self._stamps[dataset, index // _STAMPS_TOGETHER], index % _STAMPS_TOGETHER
-                stamp = _stamp(f"{run.folder}/{layout.trial_place(dataset, index)}/{EVALUATIONS}")
+                stamp = _stamp(f"{run.folder}/{layout.trial_place(dataset, index)}/{layout.EVALUATIONS}")
                 if stamps[at] == stamp:
                     missing -= 1
                     continue

@@ -13,7 +13,7 @@ from pixie.model.results import TrialResult
 from pixie.model.rows import JudgeScore, Row, Score, decode_row, label_of
 from pixie.model.run import now
 from pixie.plain import UNSET, Json, Unset
-from pixie.store import entry_files, layout
+from pixie.store import entry_writing, layout
 from pixie.store.reader import StoredRun
 
 
@@ -71,9 +71,9 @@ def record_grade(
                     "this has been graded elsewhere since you opened it, and that grade would be lost",
                     "Reload the page. You can then change that grade on the entry.",
                 )
-        path = run.folder / run.place_of(trial) / entry_files.EVALUATIONS
+        path = run.folder / run.place_of(trial) / layout.EVALUATIONS
         lines = _with_grade(trial, [line for _, line in files.read_jsonl(path)], grade)
-        locks.rewrite(path, entry_files.to_jsonl(lines))
+        locks.rewrite(path, entry_writing.to_jsonl(lines))
     return run.trial(trial.dataset, trial.index), grade
 
 

@@ -14,7 +14,7 @@ from pixie import files
 from pixie.errors import FileFormatError
 from pixie.model.results import STATUSES, Status
 from pixie.store import layout, run_lock
-from pixie.store.entry_files import EVALUATIONS, read_model
+from pixie.store.entry_reading import read_model
 from pixie.store.reader import StoredRun, read_run, run_folders
 from pixie.store.sources import SourceUse
 
@@ -63,7 +63,7 @@ def _was_edited(run: StoredRun, entries: int) -> bool:
         return True
     ended = run.info.ended_at.timestamp()
     try:
-        return any(os.stat(f"{run.folder}/{place}/{EVALUATIONS}").st_mtime > ended for place in places)
+        return any(os.stat(f"{run.folder}/{place}/{layout.EVALUATIONS}").st_mtime > ended for place in places)
     except OSError:
         return True
 

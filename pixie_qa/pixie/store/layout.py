@@ -17,6 +17,13 @@ SOURCES = "source.json"
 SOURCE_USE = "source-use.json"
 RUN_LOCK = ".lock"
 GRADES_LOCK = ".grades.lock"
+# These are in the folder of each trial.
+CONFIG = "config.json"
+EVALUATIONS = "evaluations.jsonl"
+INPUTS = "eval-input.jsonl"
+OUTPUTS = "eval-output.jsonl"
+TRACE = "trace.jsonl"
+PRINTED = "printed.txt"
 
 
 def dataset_folder(index: int) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pixie import files, plain
 from pixie.errors import MechanicalError
 from pixie.model.results import TrialResult
-from pixie.store.entry_files import OUTPUTS
+from pixie.store.layout import OUTPUTS
 from pixie.store.reader import StoredRun
 
 

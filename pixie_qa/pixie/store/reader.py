@@ -14,7 +14,13 @@ from pixie.model import codec
 from pixie.model.results import EntryResult, TrialGrouper, TrialResult
 from pixie.model.run import DatasetInfo, RunInfo
 from pixie.store import layout
-from pixie.store.entry_files import EvidenceTexts, read_evidence_texts, read_model, read_trial, read_trial_key
+from pixie.store.entry_reading import (
+    EvidenceTexts,
+    read_evidence_texts,
+    read_model,
+    read_trial,
+    read_trial_key,
+)
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]+")
 

@@ -59,7 +59,7 @@ class SourceTracker:
         global _tracker
         self._project, self._folder = project, folder
         self._root = os.path.join(project.root, "")
-        self._stored = tuple(os.path.join(path, "") for path in _stored_folders(project))
+        self.stored = tuple(os.path.join(path, "") for path in _stored_folders(project))
         self._started, self._process = _now(), os.getpid()
         self.read: set[str] = set()
         self.written: set[str] = set()
@@ -87,10 +87,9 @@ class SourceTracker:
         # Once that thread has ended, one of the app's may get its number.
         if isinstance(path, int) or (threading.get_ident() == self.noting.ident and self.noting.is_alive()):
             return
-        name = os.fsdecode(path)
-        if not name.startswith(self._stored) and (name := os.path.abspath(name)).startswith(self._root):
+        if (name := os.path.abspath(os.fsdecode(path))).startswith(self._root):
             parts = name[len(self._root) :].split(os.sep)
-            if _SKIPPED_FOLDERS.isdisjoint(parts) and not name.startswith(self._stored):
+            if _SKIPPED_FOLDERS.isdisjoint(parts) and not name.startswith(self.stored):
                 names.add("/".join(parts))
 
     def _note_files(self) -> None:
@@ -130,6 +129,8 @@ class SourceTracker:
 def _install_audit_hook() -> None:
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("open", "os.rename") and (tracker := _tracker):
+            if event == "open" and type(arguments[0]) is str and arguments[0].startswith(tracker.stored):
+                return  # A large run opens its own results more often than anything else.
             with suppress(Exception):  # An error here would be raised in the app.
                 if event == "os.rename":
                     tracker.opened(arguments[1], tracker.written)

@@ -18,7 +18,7 @@ from pixie.model import codec
 from pixie.model.results import TrialResult
 from pixie.model.run import DatasetInfo, RunInfo, now
 from pixie.scopes import network, threads
-from pixie.store import entry_files, folder_writer, layout, run_lock
+from pixie.store import entry_writing, folder_writer, layout, run_lock
 from pixie.store.run_files import RunFiles
 
 # A run is busy, and worth a writing process, once this many entries finish within this many seconds.
@@ -79,7 +79,7 @@ class RunWriter:
 
     def write_trial(self, trial: TrialResult) -> None:
         parent = f"{self.folder}/{layout.dataset_folder(trial.dataset)}"
-        job = (parent, layout.trial_folder(trial.index), entry_files.to_files(trial, self._files))
+        job = (parent, layout.trial_folder(trial.index), entry_writing.to_files(trial, self._files))
         try:
             if self._process is None:
                 folder_writer.write_folder(*job)
@@ -94,7 +94,7 @@ class RunWriter:
 
     def set_input_hash(self, dataset: int, index: int, input_hash: str) -> None:
         """Mark a stored trial as the answer to its entry with other inputs. Call `flush` first."""
-        path = self.folder / layout.trial_place(dataset, index) / entry_files.CONFIG
+        path = self.folder / layout.trial_place(dataset, index) / layout.CONFIG
         files.write_atomically(path, plain.dumps(files.read_json(path) | {"inputHash": input_hash}) + "\n")
 
     def flush(self) -> None:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from pixie import plain
 from pixie.errors import MechanicalError, WrapTypeMismatchError
-from pixie.media import NamedFile
 from pixie.model.events import StreamKind, WrapEvent
 from pixie.redaction import learn_by_name
 from pixie.scopes.inputs import CALL_IT
@@ -98,8 +97,6 @@ def rebuild(answer: Answer, returns: ReturnType, sample: object = None) -> tuple
 
 
 def _fit(value: object, annotation: object) -> object:
-    if annotation is Any and not NamedFile.any_exist:
-        return value
     try:
         return validate(value, annotation)
     except ValueError as error:

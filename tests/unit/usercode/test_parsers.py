@@ -14,7 +14,7 @@ from pixie.llm.recordings.file import read_recording
 from pixie.llm.recordings.matching import Matcher
 from pixie.project import Project
 from pixie.settings import Settings, as_list, checked
-from pixie.store.entry_files import read_trial
+from pixie.store.entry_reading import read_trial
 from pixie.usercode.references import resolve
 
 seeded = settings(

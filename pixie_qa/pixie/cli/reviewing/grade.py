@@ -16,7 +16,7 @@ from pixie.reports import text
 from pixie.reports.console import Console
 from pixie.reports.details import grade_command
 from pixie.reports.progress import row_line
-from pixie.store.entry_files import named_values
+from pixie.store.entry_writing import named_values
 from pixie.store.grading import Target, gradable, record_grade
 from pixie.store.reader import StoredRun, find_run
 

@@ -10,7 +10,7 @@ from pixie import media, plain, redaction
 from pixie.errors import EvaluatorError, listing
 from pixie.evaluators import gaps
 from pixie.evaluators.builtin import searching
-from pixie.evaluators.builtin.base import Builtin
+from pixie.evaluators.builtin.base import Builtin, prose
 from pixie.evaluators.builtin.lookalikes import all_as_seen, as_searched
 from pixie.evaluators.evaluable import Evaluable, Evaluation
 from pixie.evaluators.protocol import FORBIDDEN, SEARCHED
@@ -69,12 +69,21 @@ class Contains(Builtin):
         searched = _searched(searched_texts(evaluable, self.output), wanted)
         found = {term: self._described_match(term, searched) for term in wanted}
         if self.match == "all" and (missing := [term for term in wanted if not found[term]]):
-            return Evaluation(0.0, _absence(missing))
+            return self._lacking(missing, evaluable)
         if there := list(filter(None, found.values())):
             return Evaluation(
                 1.0, f"The output contains {listing(there if self.match == 'all' else there[:1])}."
             )
-        return Evaluation(0.0, _absence(wanted))
+        return self._lacking(wanted, evaluable)
+
+    def _lacking(self, terms: list[str], evaluable: Evaluable) -> Evaluation:
+        """Reports show a stub's arguments beside the reply, so a text that is only there needs a word."""
+        if self.output is None and evaluable.selected is None and len(evaluable.eval_output) > 1:
+            arguments = [event["args"] for event in evaluable.wrap_calls if event.get("stubbed")]
+            searched = _searched([prose(arguments)], terms)
+            if any(self._described_match(term, searched) for term in terms):
+                return Evaluation(0.0, f"{_absence(terms)} A stub's arguments do, but they do not count.")
+        return Evaluation(0.0, _absence(terms))
 
     def _described_match(self, term: str, searched: str) -> str | None:
         folded, inside = _folded(term), None
@@ -148,9 +157,8 @@ def searched_texts(evaluable: Evaluable, name: str | None, *, for_absence: bool 
     name = name or evaluable.selected
     streams = {event["name"] for event in evaluable.trace if event["type"] == "wrap" and "stream" in event}
     captures = evaluable.eval_output
-    if (
-        name is None and not for_absence
-    ):  # A text in a stub's arguments must not excuse a reply that lacks it.
+    # A text in a stub's arguments must not excuse a reply that lacks it.
+    if name is None and not for_absence:
         stubs = {event["name"] for event in evaluable.trace if event.get("stubbed")}
         if replies := [item for item in captures if item.purpose == "output" and item.name not in stubs]:
             captures, output = replies, scored_output(replies)

@@ -64,9 +64,8 @@ async def _await_hooks(hooks: asyncio.Queue[_Hook | None]) -> None:
     while True:
         try:
             hook = await hooks.get()
-        except (
-            asyncio.CancelledError
-        ):  # a task group does this when its child fails, which teardown() will report
+        except asyncio.CancelledError:
+            # A task group does this when its child fails, which teardown() will report.
             continue
         if hook is None:
             return
@@ -88,7 +87,5 @@ def _stop_signals_kept() -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             if handler is not None and signal.getsignal(number) is not handler:
-                with suppress(
-                    ValueError
-                ):  # this is not the main thread, so the app could not have set it either
+                with suppress(ValueError):  # Off the main thread, the app could not have set it either.
                     signal.signal(number, handler)
