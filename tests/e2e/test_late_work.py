@@ -44,6 +44,8 @@ class App:
         if how == "connect": threading.Thread(target=when_let, args=[connect], daemon=True).start()
         if how == "raw": _thread.start_new_thread(when_let, (connect,))
         if how == "worker": threading.Thread(target=serve, daemon=True).start()
+        if how == "two-jobs": threading.Thread(target=lambda: [when_let(jobs.get()) for _ in "12"], daemon=True).start()
+        if how.startswith("job-"): is_done.clear(); jobs.put(refund); let_go()
         if how == "job": jobs.put(refund)
         if how in ("job", "let-go"): let_go()
         for thread in threading.enumerate() if how == "let-go" else ():
@@ -140,3 +142,9 @@ def test_a_worker_that_an_entry_starts_may_serve_the_next_one(project):
     result = project.test("--concurrency", 1)
     assert result.code == 0, result.stderr
     assert "refund" in [row["name"] for row in result.stored("eval-output.jsonl", 1)]
+
+
+def test_a_worker_that_served_several_entries_may_end_before_the_run_does(project):
+    leaving(project, "two-jobs", "job-1", "job-2")
+    result = project.test("--concurrency", 1)
+    assert result.code == 0, result.stderr

@@ -177,10 +177,12 @@ class Evaluable:
         twin.place = place = self.place
         if place is not None and place.turns:
             twin.place = replace(place, turns=[turn.copy() for turn in place.turns])
-        if (sources := self._sources) is None:
-            twin.eval_input, twin.trace = _copied(self.eval_input), plain.copy(self.trace)
-        else:
+        if (sources := self._sources) is not None:
             twin._sources = _Sources(sources.events, sources.read_inputs, are_copied=True)
+        if "eval_input" in (made := vars(self)):
+            twin.eval_input = _copied(self.eval_input)
+        if "trace" in made:
+            twin.trace = plain.copy(self.trace)
         return twin
 
 

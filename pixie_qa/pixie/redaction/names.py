@@ -96,6 +96,18 @@ def is_random(value: str, shortest: int = 10) -> bool:
     return len(value) >= 16 and (changes_case_often or bool(re.search("(?i)[b-df-hj-np-tv-xz]{7}", value)))
 
 
+def is_phrase(value: str) -> bool:
+    """Tell whether the value is words with perhaps a short number, as a status or a page's name is."""
+    parts = re.split(r"[_.:-]", value)
+    words = [part for part in parts if len(part) > 1 and not _is_generated(part)]
+    return len(words) > 1 and all(part in words or len(part) <= 6 for part in parts)
+
+
+def is_secret_of_wrap(name: str, value: Json) -> bool:
+    """A wrap's name is weak evidence, since one named `reset_password` may give only a status."""
+    return type(value) is str and holds_secret(name, value, is_exact=False) and not is_phrase(value)
+
+
 def holds_secret(name: str, value: str, *, is_exact: bool = True) -> bool:
     """Tell whether `value` is a secret, given its name. Pass `is_exact=False` if it was cut out of prose or code."""
     kind = kind_of(name)

@@ -14,13 +14,17 @@ _QUOTED = re.compile(r"(?a)(?<![\w.~/+%-])[\w.~/-]*+[%+][\w.~/+%-]*+")
 _BYTE = re.compile("%[0-9A-Fa-f]{2}|.")
 
 
+def unquoted(text: str | bytes) -> str:
+    return unquote_plus(text if isinstance(text, str) else text.decode(), "latin-1")
+
+
 def redact_quoted(text: str, redact: Callable[[str], str]) -> str:
     """Redact what each quoted part stands for. The rest of it keeps its quoting, so that a replay matches."""
 
     def redacted(found: re.Match[str]) -> str:
-        if (clean := redact(unquoted := unquote_plus(found[0], "latin-1"))) == unquoted:
+        if (clean := redact(meant := unquoted(found[0]))) == meant:
             return found[0]
-        spelling = dict(zip(map(ord, unquoted), _BYTE.findall(found[0]), strict=True))
+        spelling = dict(zip(map(ord, meant), _BYTE.findall(found[0]), strict=True))
         return REDACTED.join(part.translate(spelling) for part in clean.split(REDACTED))
 
     return _QUOTED.sub(redacted, text) if re.search(HINT, text) else text

@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
@@ -39,7 +39,7 @@ class _Secrets:
         self.learned_hints: tuple[str, ...] = ()
         self.prefilter: _Search | None = None
         self.pattern = ""
-        """The prefilter's."""
+        """All that the prefilter finds matches this."""
         self.lock = threading.RLock()
 
     def current_prefilter(self) -> _Search:
@@ -52,11 +52,9 @@ class _Secrets:
             self.note_environment(environment := dict(held))
             hints = sorted({hint for value in self.variables for hint in spellings(value[:_PREFIX_LENGTH])})
             literals = ["".join(f"\\x{{{ord(one):x}}}" for one in _utf8(hint).decode()) for hint in hints]
-            pattern = "|".join(
-                [re.escape(REDACTED), quoting.HINT, *literals, *(one.hint for one in TEXT_RULES)]
-            )
-            self.pattern = pattern
-            self.prefilter = prefilter = searcher(pattern)
+            pattern = "|".join([re.escape(REDACTED), *literals, *(rule.hint for rule in TEXT_RULES)])
+            self.pattern = f"{pattern}|{quoting.HINT}"
+            self.prefilter = prefilter = partial(_is_found, self.pattern, pattern)
             self.environment = environment
             return prefilter
 
@@ -88,6 +86,11 @@ def searcher(pattern: str) -> _Search:
     from pydantic_core import SchemaValidator, core_schema
 
     return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+
+
+def _is_found(first: str, pattern: str, text: str | bytes) -> bool:
+    """Search the text for `pattern`, also as it reads without URL quoting. `first` rules most text out in one pass."""
+    return searcher(first)(text) and (searcher(pattern)(text) or searcher(pattern)(quoting.unquoted(text)))
 
 
 def configure(patterns: Iterable[str] | None = None) -> None:
@@ -122,7 +125,7 @@ def learn(value: str) -> None:
 
 def learn_by_name(name: str, value: Json) -> None:
     """Learn a wrapped value if its wrap's name, such as `api_key`, says that it is a secret."""
-    if type(value) is str and _may_name_a_secret(name) and names.holds_secret(name, value):
+    if type(value) is str and _may_name_a_secret(name) and names.is_secret_of_wrap(name, value):
         learn(value)
 
 
@@ -164,6 +167,8 @@ def _is_suspect(text: str, prefilter: _Search) -> bool:
 class _Redactor(NamedTuple):
     prefilter: _Search
     patterns: Iterable[re.Pattern[str]]
+    was_quoted: bool = False
+    """Whether its text was quoted in a URL."""
 
     def value(self, value: Json, name: str = "") -> Json:
         """Redact a JSON value. `name` is the key that holds the value, or that holds the list which it is in."""
@@ -197,8 +202,8 @@ class _Redactor(NamedTuple):
             text = REDACTED.join(
                 pattern.sub(lambda found: found[0] and REDACTED, part) for part in text.split(REDACTED)
             )
-        if (is_suspect or self.patterns) and not names.is_opaque(name, text):
-            text = quoting.redact_quoted(text, self.text)
+        if (is_suspect or self.patterns) and not self.was_quoted and not names.is_opaque(name, text):
+            text = quoting.redact_quoted(text, self._replace(was_quoted=True).text)
         return text
 
     def _parts(self, text: str) -> Iterator[str]:
@@ -207,9 +212,28 @@ class _Redactor(NamedTuple):
         for start, end, parsed in embedded_json.found_in(text):
             clean = self._replace(patterns=()).value(parsed)
             if (written := embedded_json.rewritten(text[start:end], parsed, clean)) is not None:
-                yield from (_apply_text_rules(text[done:start]), written)
+                yield from (self._by_rules(text[done:start]), written)
                 done = end
-        yield _apply_text_rules(text[done:])
+        yield self._by_rules(text[done:])
+
+    def _by_rules(self, text: str) -> str:
+        searchable = _utf8(text)
+        for rule in TEXT_RULES:
+            if searcher(rule.hint)(searchable):
+                text = REDACTED.join(self._around(rule, text))
+        return text
+
+    def _around(self, rule: TextRule, text: str) -> Iterator[str]:
+        """Yield the parts of `text` before, between and after the secrets that the rule finds."""
+        done = 0
+        for found in re.finditer(rule.pattern, text, re.ASCII):
+            start, end = found.span(found.lastindex or 0)
+            # URLs are full of titles and searches, such as The_Secret:_Dare_to_Dream_2020.
+            is_title = self.was_quoted and text[start - 1 : start] != "=" and names.is_phrase(text[start:end])
+            if start >= done and not is_title and rule.accepts(found):
+                yield text[done:start]
+                done = end
+        yield text[done:]
 
 
 def redact_text(text: str) -> str:
@@ -244,25 +268,6 @@ def _without_start(text: str, value: str) -> str:
     return text[:start] + REDACTED if start >= 0 and value.startswith(text[start:]) else text
 
 
-def _apply_text_rules(text: str) -> str:
-    searchable = _utf8(text)
-    for rule in TEXT_RULES:
-        if searcher(rule.hint)(searchable):
-            text = REDACTED.join(_around(rule, text))
-    return text
-
-
-def _around(rule: TextRule, text: str) -> Iterator[str]:
-    """Yield the parts of `text` before, between and after the secrets that the rule finds."""
-    done = 0
-    for found in re.finditer(rule.pattern, text, re.ASCII):
-        start, end = found.span(found.lastindex or 0)
-        if start >= done and rule.accepts(found):
-            yield text[done:start]
-            done = end
-    yield text[done:]
-
-
 def redacted_row(row: JsonObject, *captured: str) -> JsonObject:
     """Redact a row for storage, and mark it `redacted` if a secret was removed under one of the `captured` keys."""
     clean = {key: _redacted_field(key, value, row.get("name")) for key, value in row.items()}
@@ -272,8 +277,8 @@ def redacted_row(row: JsonObject, *captured: str) -> JsonObject:
 
 
 def _redacted_field(key: str, value: Json, wrap_name: Json) -> Json:
-    if key in ("data", "value") and isinstance(wrap_name, str) and names.kind_of(wrap_name):
-        return redact(value, wrap_name)
+    if key in ("data", "value") and isinstance(wrap_name, str) and names.is_secret_of_wrap(wrap_name, value):
+        return REDACTED
     if key == "data_type":
         return _redacted_type(value)
     if (

@@ -16,6 +16,8 @@ from pixie.scopes.threads import is_meant_as_daemon
 
 GRACE = 1.0
 """Seconds that an entry waits for the tasks, threads and futures that it left running."""
+_DAEMON_GRACE = 0.1
+"""It waits only this long for a daemon thread, which is often idle for good."""
 _long_lived: set[object] = set()
 """The code of tasks and threads that have outlasted the grace once, such as a heartbeat. They are not waited for again."""
 
@@ -29,7 +31,7 @@ class BackgroundWork:
         self._threads: dict[threading.Thread, CodeType] = {}
         """The user's threads, each with its code. A library's own threads are often idle for good."""
         self._thread_errors: list[BaseException] = []
-        self._deadline: float | None = None
+        self._waiting_since: float | None = None
         self._on_failure: Callable[[BackgroundWork], object] = lambda _: None
 
     def add(self, future: Any, code: CodeType | None = None) -> None:
@@ -86,11 +88,15 @@ class BackgroundWork:
             on_failure(self)
 
     def is_worth_waiting_for(self) -> bool:
+        self._waiting_since = self._waiting_since or monotonic()
+        waited = monotonic() - self._waiting_since
         running = {_code_of(future) for future in list(self._futures) if not _is_over(future)}
+        running.update(self._thread_codes(with_daemons=False))
+        if waited > _DAEMON_GRACE:
+            _long_lived.update(set(self._thread_codes()) - running)
         running.update(self._thread_codes())
         running = {code for code in running - _long_lived if code is None or is_user_file(code.co_filename)}
-        self._deadline = self._deadline or monotonic() + GRACE
-        if monotonic() < self._deadline:
+        if waited < GRACE:
             return bool(running)
         _long_lived.update(running - {None})
         return False
@@ -100,7 +106,7 @@ class BackgroundWork:
         import traceback
 
         errors, self._thread_errors = self._thread_errors, []
-        self._deadline = None  # The next turn of a conversation gets the grace again.
+        self._waiting_since = None  # The next turn of a conversation gets the grace again.
         for future in [future for future in list(self._futures) if future.done()]:
             self._futures.pop(future, None)
             # asyncio clears this flag when the exception is retrieved.

@@ -30,25 +30,28 @@ class LateWork:
 
     def __init__(self) -> None:
         self._errors: dict[str, MechanicalError] = {}
-        self._taken_over: dict[tuple[Scope, threading.Thread | None], str] = {}
-        """For each entry and thread, the first thing that it reached while a later scope was running."""
+        self._taken_over: dict[tuple[Scope, threading.Thread | None], dict[Scope, str]] = {}
+        """For each entry and thread, the first thing that it reached during each of the next two scopes."""
         self._left: list[tuple[str, BackgroundWork, float]] = []
         """Each entry that left work running, with that work and when it ended."""
+        self._most_left = 0
         self._is_tearing_down = self._is_over = False
 
     def note_ended(self, scope: Scope) -> None:
         if _is_tested_entry(scope) and scope.background and scope.background.running_functions():
-            self._left = [one for one in self._left if one[1].running_functions()]
+            if len(self._left) > self._most_left:
+                self._left = [one for one in self._left if one[1].running_functions()]
+                self._most_left = 2 * len(self._left)
             self._left.append((scope.starter, scope.background, monotonic()))
 
-    def note_taken_over(self, ended: Scope, what: str) -> None:
-        """Note that one of this dataset's scopes takes a wrap or an LLM call from work that `ended` started."""
+    def note_taken_over(self, ended: Scope, scope: Scope, what: str) -> None:
+        """Note that `scope` takes a wrap or an LLM call from work that `ended` started."""
         if not _is_tested_entry(ended):
             return
         if self._is_tearing_down:
             self._add_unseen(ended, what)
-        else:
-            self._taken_over.setdefault((ended, inheriting_thread()), what)
+        elif len(served := self._taken_over.setdefault((ended, inheriting_thread()), {})) < 2:
+            served.setdefault(scope, what)
 
     def add_error(self, ended: Scope, error: MechanicalError) -> None:
         named = type(error)(f"in work that {ended.starter} left running, {error.message}", error.fix)
@@ -58,15 +61,16 @@ class LateWork:
             report(named)
 
     def before_teardown(self) -> None:
-        """Give the last entries' work its grace. Then tell workers, which are still alive, from work that was late."""
+        """Give the last entries' work its grace. Then tell late work from workers, which serve several or live on."""
         for _, work, ended_at in self._left:
             while work.running_functions() and monotonic() < ended_at + GRACE:
                 time.sleep(_POLL_SECONDS)
-        for (ended, thread), what in list(self._taken_over.items()):
-            if not (
+        for (ended, thread), served in list(self._taken_over.items()):
+            lives_on = (
                 thread.is_alive() if thread else ended.background and ended.background.has_open_futures()
-            ):
-                self._add_unseen(ended, what)
+            )
+            if len(served) == 1 and not lives_on:
+                self._add_unseen(ended, *served.values())
         self._is_tearing_down = True
 
     def errors(self) -> list[MechanicalError]:
@@ -79,9 +83,7 @@ class LateWork:
                 message = (
                     f"{starter} left {name}() running in a thread, so the test did not see all that it does"
                 )
-                fix = (
-                    "Wait for it in run(). End a long-lived worker in teardown(), or make it a daemon thread."
-                )
+                fix = "Wait for it in run(), or end it in teardown(). Start a long-lived worker in setup()."
                 self._errors.setdefault(name, LateWorkError(message, fix))
         self._is_over = True
         return list(self._errors.values())

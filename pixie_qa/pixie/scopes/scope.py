@@ -234,7 +234,7 @@ def scope_for(what: str) -> Scope | None:
     scope, ended, on_unowned_work = running_scope(), current.get(), runtime.on_unowned_work
     if scope is not None:
         if ended is not scope and ended is not None and scope.late is not None:
-            scope.late.note_taken_over(ended, what)
+            scope.late.note_taken_over(ended, scope, what)
         return scope
     if on_unowned_work is None and (ended is None or ended.mode == "record"):
         return None

@@ -40,3 +40,9 @@ def test_changing_a_copy_changes_neither_the_original_nor_another_copy():
     changed.trace[0]["data"]["id"] = changed.input("order")["id"] = 2
     for one in (original, original.copy()):
         assert (one.trace, one.input("order")) == ([LINE], {"id": 1})
+
+
+def test_a_copy_has_the_edits_that_were_made_before_it():
+    edited = of_a_run().copy()
+    edited.trace, edited.eval_input[0].value = [], 2
+    assert (edited.copy().trace, edited.copy().input("order")) == ([], 2)

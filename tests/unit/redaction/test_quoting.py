@@ -34,6 +34,19 @@ def test_the_users_patterns_see_through_quoting():
         configure([])
 
 
-@pytest.mark.parametrize("text", ["/go?to=https%3A%2f%2Fshop.test/a+b%20%C3%A9%FF", "5%3 of 20%20% %zz%"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/go?to=https%3A%2f%2Fshop.test/a+b%20%C3%A9%FF",
+        "5%3 of 20%20% %zz%",
+        "https://wiki.test/The_Secret%3A_Dare_to_Dream_2020",
+        "/search?q=bearer+bonds-1990s-history",
+        pytest.param("".join(f"%{'25' * times}3A" for times in range(600)), id="quoted 600 times"),
+    ],
+)
 def test_other_quoted_text_stays_as_it_is(text):
     assert redact_text(text) == text
+
+
+def test_an_ordinary_link_is_not_searched_slowly():
+    assert not may_hold_secret("https://shop.test/s?q=caf%C3%A9%20menu&next=https%3A%2F%2Fa.test")

@@ -160,7 +160,7 @@ class ConversationTrial(Trial):
         scope = self._user_scope = session.open_scope(self.job.entry, self.recording, "user", self.job.trial)
         scope.role, scope.started = "user", self.scope.started
         # A model waits its turn with the judges, and has their time limit.
-        self.turn_started = perf_counter() if user.use else math.inf
+        self._returned_at, self.turn_started = 0.0, perf_counter() if user.use else math.inf
         current.set(scope)
         said, failure = Said(None), None
         try:

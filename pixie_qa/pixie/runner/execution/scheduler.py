@@ -232,7 +232,7 @@ class Scheduler:
         return self._is_late(trial)
 
     def _is_late(self, trial: Trial) -> bool:
-        return self._watchdog.seconds_left(trial.scope, trial.turn_started) < 0
+        return self._watchdog.seconds_left(trial.scope, trial.clock_started) < 0
 
     def _timed_out(self, detail: str = "", how: str = "") -> ErrorRow:
         return app_error_row("TimeoutError", f"timed out after {self._timeout:g} s{how}", detail)

@@ -66,7 +66,6 @@ class Trial:
 
             scope.recorded_calls = FaultyCalls(job.entry.llm_fault, scope.recorded_calls, self.recording)
         self.turn_started = scope.started
-        """When the time limit began to run."""
         self.turns = [Turn([], [], [])]
         self.duration = 0.0
         self._session = session
@@ -138,6 +137,11 @@ class Trial:
             one.args is not None and (may_be_stubbed or one.stubbed or one.data is None) for one in outputs
         )
         return isinstance(returned, str) and returned != "" and all(are_actions)
+
+    @property
+    def clock_started(self) -> float:
+        """When the time limit began to run. It stands still while the trial waits for work that the app left."""
+        return self.turn_started + (perf_counter() - self._returned_at if self._returned_at else 0)
 
     def _turn_seconds(self) -> float:
         return max((self._returned_at or perf_counter()) - self.turn_started - self.scope.held_seconds, 0.0)

@@ -333,3 +333,18 @@ def test_the_app_is_not_run_for_an_entry_whose_evaluator_cannot_be_loaded(local)
     local.run()
     assert local.statuses == {"a": "passed", "b": "mechanical_error"}
     assert ran == ["a"]
+
+
+def test_waiting_for_work_that_the_app_left_does_not_count_towards_the_timeout(local):
+    tasks = []
+
+    async def heartbeat():
+        await for_ever()
+
+    async def run(_):
+        tasks.append(asyncio.create_task(heartbeat()))
+        return "ok"
+
+    local.plan(run, timeout=0.8)  # The wait is for 1 s.
+    local.run()
+    assert local.statuses == passed("a")
