@@ -157,9 +157,10 @@ def may_be_in(text: bytes) -> bool:
     # This is many times quicker than a regular expression.
     runs, end = text.translate(_AS_RUNS), 0
     while end >= 0 and (start := runs.find(_RUN, end)) >= 0:
-        is_after_escape = text[start - 1 : start] == b"\\"
-        if is_after_escape or _type_of_encoded(text[start : start + 24].decode()):
-            return True
+        # After a backslash, the run may start with the rest of an escape such as \n or \u001b.
+        for at in (start, start + 1, start + 5) if text[start - 1 : start] == b"\\" else (start,):
+            if _type_of_encoded(text[at : at + 24].decode()):
+                return True
         end = runs.find(b" ", start)
     return False
 

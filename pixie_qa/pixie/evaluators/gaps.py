@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pixie import plain
+from pixie import json_bytes, plain
 from pixie.errors import EvaluatorError
 from pixie.evaluators.evaluable import Evaluable
 from pixie.plain import JsonObject
@@ -20,7 +20,7 @@ def require_whole_output(name: str, evaluable: Evaluable, capture: str | None = 
     for item in evaluable.eval_output:
         if capture and item.name != capture:
             continue
-        text = plain.as_text(item.value)
+        text = item.value if type(item.value) is str else json_bytes.dumps(item.value).decode()
         if TOO_DEEP in text or TOO_LARGE in text:
             raise _gap(
                 name, f"{item.name!r} is too large or too deep to capture whole", "Capture a smaller value."

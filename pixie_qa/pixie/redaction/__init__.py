@@ -15,7 +15,6 @@ from pixie.redaction.removal import may_hold_secret as may_hold_secret
 from pixie.redaction.removal import redact as redact
 from pixie.redaction.removal import redact_text as redact_text
 from pixie.redaction.removal import redact_without_patterns as redact_without_patterns
-from pixie.redaction.removal import redacted_line as redacted_line
 from pixie.redaction.removal import redacted_row as redacted_row
 from pixie.redaction.removal import searcher as searcher
 from pixie.redaction.removal import spellings as spellings

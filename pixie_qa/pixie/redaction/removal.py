@@ -268,17 +268,27 @@ def _without_start(text: str, value: str) -> str:
     return text[:start] + REDACTED if start >= 0 and value.startswith(text[start:]) else text
 
 
-def redacted_row(row: JsonObject, *captured: str) -> JsonObject:
-    """Redact a row for storage, and mark it `redacted` if a secret was removed under one of the `captured` keys."""
-    clean = {key: _redacted_field(key, value, row.get("name")) for key, value in row.items()}
-    if any(key in clean and REDACTED in plain.dumps(clean[key]) for key in captured):
+def redacted_row(row: JsonObject, *captured: str, known: dict[int, Json] | None = None) -> JsonObject:
+    """Redact a row for storage, and mark it `redacted` if a secret was removed under one of the `captured` keys.
+
+    Rows that hold the same objects as their `data` or `value` can share `known`, so that each is redacted once.
+    """
+    from pixie import json_bytes
+
+    known = {} if known is None else known
+    clean = {key: _redacted_field(key, value, row.get("name"), known) for key, value in row.items()}
+    if any(key in clean and REDACTED.encode() in json_bytes.dumps(clean[key]) for key in captured):
         clean["redacted"] = True
     return clean
 
 
-def _redacted_field(key: str, value: Json, wrap_name: Json) -> Json:
-    if key in ("data", "value") and isinstance(wrap_name, str) and names.is_secret_of_wrap(wrap_name, value):
-        return REDACTED
+def _redacted_field(key: str, value: Json, wrap_name: Json, known: dict[int, Json]) -> Json:
+    if key in ("data", "value"):
+        if isinstance(wrap_name, str) and names.is_secret_of_wrap(wrap_name, value):
+            return REDACTED
+        if id(value) not in known:
+            known[id(value)] = redact(value, key)
+        return known[id(value)]
     if key == "data_type":
         return _redacted_type(value)
     if (
@@ -296,12 +306,6 @@ def _redacted_type(shape: Json) -> Json:
         return shape
     parts = (redact(part) if key == "attributes" else _redacted_type(part) for key, part in shape.items())
     return dict(zip(redact(dict.fromkeys(shape)), parts, strict=True))
-
-
-def redacted_line(row: JsonObject, *captured: str) -> str:
-    """Redact a row as `redacted_row` does, and return it as a line of JSONL."""
-    text = plain.dumps(row)
-    return (plain.dumps(redacted_row(row, *captured)) if may_hold_secret(text) else text) + "\n"
 
 
 # `plain` is imported by this module, so it cannot import this one in turn.

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import orjson
-
-from pixie import media, plain, redaction
+from pixie import json_bytes, media, plain, redaction
 from pixie.model import codec
 from pixie.model.captures import NamedData
 from pixie.model.events import EventLines
 from pixie.model.results import TrialResult
-from pixie.plain import JsonObject
+from pixie.plain import Json, JsonObject
 from pixie.store import run_files
 from pixie.store.layout import CONFIG, EVALUATIONS, INPUTS, OUTPUTS, PRINTED, TRACE
 
@@ -33,12 +31,16 @@ def to_files(trial: TrialResult, kept: run_files.RunFiles) -> dict[str, bytes]:
     }
     if evidence.events:
         lines[TRACE] = list(map(EventLines().line, evidence.events))
-    # A dataset's files are moved out first, so that none is written as JSON.
-    has_named_files = media.NamedFile.any_exist
-    lines = kept.packed(lines) if has_named_files else lines
-    contents = _without_redacting(lines, None if has_named_files else kept) or {
-        name: to_jsonl(lines[name], *_CAPTURED.get(name, ())) for name in lines
-    }
+    is_packed = (
+        media.NamedFile.any_exist
+    )  # A dataset's files are moved out first, so that none is written as JSON.
+    contents, text = _encoded(lines := kept.packed(lines) if is_packed else lines)
+    if not redaction.is_free_of(text, run_files.HINT):
+        if not is_packed and kept.may_change(text) and (packed := kept.packed(lines)) != lines:
+            contents, text = _encoded(lines := packed)
+        if redaction.may_hold_secret(text.decode()):
+            known: dict[int, Json] = {}
+            contents = {name: to_jsonl(lines[name], *_CAPTURED.get(name, ()), known=known) for name in lines}
     if evidence.printed:
         contents[PRINTED] = plain.to_bytes(redaction.redact_text(evidence.printed))
     return contents
@@ -50,37 +52,24 @@ def named_values(items: list[NamedData]) -> list[JsonObject]:
     return [{"name": item.name, "value": item.value} for item in items]
 
 
-def _without_redacting(
-    lines: dict[str, list[JsonObject]], kept: run_files.RunFiles | None
-) -> dict[str, bytes] | None:
-    """This is far quicker than `to_jsonl`. It returns None if there may be a secret, or a value that orjson refuses.
-
-    Any files in `lines` are first moved to `kept`.
-    """
-    try:
-        contents = {name: b"\n".join([*map(orjson.dumps, objects), b""]) for name, objects in lines.items()}
-    except TypeError:
-        contents = {}
-    searched = contents
+def _encoded(lines: dict[str, list[JsonObject]]) -> tuple[dict[str, bytes], bytes]:
+    """Return each file's content before redaction, and the text to search for secrets and files."""
+    searched = contents = {name: json_bytes.jsonl(objects) for name, objects in lines.items()}
+    # Searching is the slowest step for a large input, so its copy in the trace is left out.
     if len(contents.get(TRACE, b"")) > _LONG_TRACE:
-        searched = contents | {TRACE: _trace_without_inputs(lines)}
-    text = b"".join(searched.values())
-    if contents and redaction.is_free_of(text, run_files.HINT):
-        return contents
-    if kept and (not contents or kept.may_change(text)) and (packed := kept.packed(lines)) != lines:
-        lines.update(packed)
-        return _without_redacting(lines, None)
-    return None if not contents or redaction.may_hold_secret(text.decode()) else contents
+        given = {id(line["value"]) for line in lines[INPUTS]}
+        rest = [line | {"data": None} if id(line.get("data")) in given else line for line in lines[TRACE]]
+        searched = contents | {TRACE: json_bytes.dumps(rest)}
+    return contents, b"".join(searched.values())
 
 
-def _trace_without_inputs(lines: dict[str, list[JsonObject]]) -> bytes:
-    """Searching for secrets is the slowest step for a large input, so its copy in the trace is left out."""
-    given = {id(line["value"]) for line in lines[INPUTS]}
-    return orjson.dumps(
-        [line | {"data": None} if id(line.get("data")) in given else line for line in lines[TRACE]]
-    )
+def to_jsonl(lines: list[JsonObject], *captured: str, known: dict[int, Json] | None = None) -> bytes:
+    """Write the lines without their secrets. `redaction.redacted_row` explains the other arguments."""
 
+    def written(line: JsonObject) -> bytes:
+        text = json_bytes.dumps(line)
+        if redaction.may_hold_secret(text.decode()):
+            text = json_bytes.dumps(redaction.redacted_row(line, *captured, known=known))
+        return text + b"\n"
 
-def to_jsonl(lines: list[JsonObject], *captured: str) -> bytes:
-    """Write the lines without their secrets, and mark each that lost one from under the `captured` keys."""
-    return plain.to_bytes("".join([redaction.redacted_line(line, *captured) for line in lines]))
+    return b"".join(map(written, lines))

@@ -122,8 +122,6 @@ def write_trace(trace: Trace) -> None:
 
 def _line(row: JsonObject, clean: JsonObject) -> str:
     """Return the line for a row, which is redacted here, and for the keys of `clean`, which need not be."""
-    if not clean:
-        return redaction.redacted_line(row, *_CAPTURED)
     return plain.dumps(_redacted(row) | clean) + "\n"
 
 

@@ -15,6 +15,7 @@ PIECES = [
     *(data_uri(CAT), encoded(CAT), encoded(DOG)[:-3], data_uri(PDF, "application/pdf"), PDF.decode()),
     *(base64.encodebytes(CAT).decode(), base64.urlsafe_b64encode(DOG).decode(), encoded(WAV)),
     *(LOOKALIKE, LOOKALIKE.replace(":", "::"), "[file:", "]", "data:;base64,", "=", "\n", " ", "é", "x" * 50),
+    "\x1b",
 ]
 
 
@@ -79,3 +80,7 @@ def test_text_that_looks_like_a_reference_stays_text_in_a_run_of_version_1(tmp_p
     (tmp_path / "meta.json").write_text('{"formatVersion": 1}')
     text = "[file:abcdefghijklmnop.png] [file::abcdefghijklmnop.png]"
     assert unpacked(text, tmp_path) == text
+
+
+def test_a_ruled_line_is_not_searched_for_a_file(tmp_path):
+    assert not RunFiles(tmp_path).may_change(plain.dumps("Title\n" + "-" * 80).encode())
