@@ -120,6 +120,16 @@ def main():
             *(f"{app}, {turns} turn{'s' * (turns > 1)}" for app, turns in columns),
         ]
         print_table(header, ([*key, *line(*key)] for key in product(options.inputs, options.evaluators)))
+
+    def spread(inputs, turns):
+        ratios = [ratio for cell, (ratio, _) in found.items() if (cell.inputs, cell.turns) == (inputs, turns)]
+        return f"{min(ratios):.1f}–{max(ratios):.1f}x"
+
+    print()
+    print_table(
+        ["Inputs", *(f"Turns: {turns}" for turns in options.turns)],
+        ([inputs, *(spread(inputs, turns) for turns in options.turns)] for inputs in options.inputs),
+    )
     slowest, largest = (
         min(found, key=lambda cell: found[cell][0]),
         max(found, key=lambda cell: found[cell][1]),
