@@ -114,7 +114,8 @@ class RunWriter:
 
     def _start_process_if_busy(self, entry_bytes: int) -> None:
         self._written += 1
-        if self._written % _BUSY_ENTRIES:
+        # On Windows the process could not inherit the lock, so a killed run would seem over while it still wrote.
+        if self._written % _BUSY_ENTRIES or sys.platform == "win32":
             return
         lap, self._lap_started = monotonic() - self._lap_started, monotonic()
         if lap < _BUSY_SECONDS:
@@ -127,14 +128,13 @@ class RunWriter:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
                     start_new_session=True,
-                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # for Windows
-                    pass_fds=() if os.name == "nt" else (self._lock,),
+                    pass_fds=(self._lock,),
                 )
-            if sys.platform != "win32" and self._process.stdin:  # Windows cannot poll a pipe
-                _widen(self._process.stdin.fileno(), 16 * entry_bytes)
-                poll = select.poll()
-                poll.register(self._process.stdin, select.POLLOUT)
-                self._has_room = lambda: poll.poll(0)
+            assert self._process.stdin is not None
+            _widen(self._process.stdin.fileno(), 16 * entry_bytes)
+            poll = select.poll()
+            poll.register(self._process.stdin, select.POLLOUT)
+            self._has_room = lambda: poll.poll(0)
 
 
 def _widen(pipe: int, size: int) -> None:
