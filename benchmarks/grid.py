@@ -86,9 +86,8 @@ def measured(programs, folder, cell, count, rounds):
         )
         for _ in range(rounds)
     ]
-    if cell.inputs == "100 KB":  # These would fill the disk.
-        for used in (ours, theirs):
-            shutil.rmtree(used)
+    for used in (ours, theirs):  # A whole grid would fill the disk.
+        shutil.rmtree(used)
     return [median(side) for side in zip(*pairs, strict=True)]
 
 
