@@ -101,7 +101,7 @@ Stubs = tuple[
 class EvaluatorSpec(BaseModel):
     """An evaluator as a dataset names it. A bare string stands for `use`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     use: Name
     arguments: JsonObject = Field(default_factory=dict, alias="with")

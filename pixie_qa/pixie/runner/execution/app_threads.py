@@ -82,6 +82,8 @@ class CallThread:
 
 class AppThreads:
     def __init__(self, home: CallThread | None = None) -> None:
+        self.owns_process = home is not None
+        """A command lends its main thread. Under `pixie.run` and pytest, the process is someone else's."""
         self.interrupted_at: float | None = None
         self.on_poll: Callable[[], None] = lambda: None
         """Called on the supervising thread, many times a second."""

@@ -11,15 +11,13 @@ _WHILE_IMPORTING, _WHILE_RUNNING = 500_001, 2000
 
 
 @contextmanager
-def importing() -> Iterator[None]:
+def importing(*, owns_process: bool = True) -> Iterator[None]:
     """Importing an SDK makes many objects and little garbage. A threshold that the app sets meanwhile stays."""
     before, *older = gc.get_threshold()
     gc.set_threshold(_WHILE_IMPORTING, *older)
     try:
         yield
     finally:
-        # The command has frozen its own objects, as the process is its own. Python 3.12 starts with a few hundred.
-        owns_process = gc.get_freeze_count() > 1000
         if gc.get_threshold()[0] == _WHILE_IMPORTING:
             gc.set_threshold(_WHILE_RUNNING if owns_process else before, *older)
         if owns_process:

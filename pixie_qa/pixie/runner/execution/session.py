@@ -123,7 +123,7 @@ class AppSession:
         reference = self.dataset.header.runnable
 
         def load_app() -> App:
-            with garbage.importing():
+            with garbage.importing(owns_process=self.app_threads.owns_process):
                 return App(reference, resolve(reference, self.project, RunnableError))
 
         def load_evaluators() -> None:
