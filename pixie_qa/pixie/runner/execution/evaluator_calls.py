@@ -14,6 +14,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
+from time import sleep
 
 from pixie.clock import perf_counter
 from pixie.errors import EvaluatorError
@@ -26,6 +27,7 @@ from pixie.runner.execution.sync_calls import SyncCalls
 from pixie.runner.execution.watchdog import Watchdog
 from pixie.scopes.scope import Scope, current
 
+_LONG_QUEUE = 100
 _YIELD_SECONDS = 0.005
 """A task lets the loop run after this long, so that many quick evaluators do not look like one that blocks."""
 
@@ -107,6 +109,8 @@ class CallQueues:
         self._async, self._sync = _Queue(self._start_task), _Queue(self._start_thread)
         self._threads = SyncCalls(session.app_threads)
         self._from_threads: deque[tuple[Call, Row | None]] = deque()
+        self._quick: set[str] = set()
+        """The sync evaluators whose last call was quick."""
         self._is_told_of_threads = False
         self._tasks: set[asyncio.Task[None]] = set()
         """The loop itself holds only weak references to them."""
@@ -118,6 +122,8 @@ class CallQueues:
             else:
                 (self._async if call.loaded.is_async else self._sync).waiting.append(call)
         self._add_workers()
+        if len(self._sync.waiting) > _LONG_QUEUE:
+            sleep(0.0001)  # A busy loop takes the GIL back before a waiting thread wakes, for seconds on end.
 
     def end_overdue(self) -> None:
         for queue in (self._async, self._sync):
@@ -126,7 +132,7 @@ class CallQueues:
                     queue.workers.discard(worker)
                     message = f"{call.loaded.name} did not finish in {self._session.settings.timeout:g} s"
                     call.abandon(EvaluatorError(message, "Speed it up, or raise --timeout."))
-        self._add_workers()
+        self._take_from_threads()
 
     def _add_workers(self) -> None:
         """One is added at a time. If the first is slow to come back for more, it adds the next."""
@@ -138,7 +144,7 @@ class CallQueues:
 
     def _retire(self, queue: _Queue, worker: _Worker) -> None:
         queue.workers.discard(worker)
-        self._add_workers()
+        self._take_from_threads()
 
     def _new_task(self, work: Awaitable[None]) -> asyncio.Task[None]:
         task: asyncio.Task[None] = self._loop.create_task(work, context=self._session.lifespan.context.copy())  # type: ignore[arg-type]
@@ -182,11 +188,13 @@ class CallQueues:
         self._threads.submit(lambda: self._make_calls(worker), lambda _: self._retire(self._sync, worker))
 
     def _make_calls(self, worker: _Worker) -> None:
+        """Telling the loop gives it the GIL, so that waits until this ends or an evaluator may take long."""
         while call := self._sync.take(worker):
-            if self._sync.waiting and len(self._sync.workers) < self._session.settings.concurrency:
+            if (name := call.loaded.name) not in self._quick:
                 self._tell_loop()
-            self._from_threads.append((call, self._session.lifespan.context.copy().run(_call_sync, call)))
-            self._tell_loop()
+            context = self._session.lifespan.context.copy()
+            self._from_threads.append((call, self._threads.timed(context.run, _call_sync, call)))
+            (self._quick.add if self._threads.was_quick else self._quick.discard)(name)
 
     def _tell_loop(self) -> None:
         if not self._is_told_of_threads:

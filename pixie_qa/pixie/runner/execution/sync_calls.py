@@ -32,31 +32,39 @@ class _Batch:
 
 
 class SyncCalls:
-    """Its methods are called on the loop. With `only_thread`, every call is made on that thread."""
+    """`call` and `submit` are called on the loop. With `only_thread`, every call is made on that thread."""
 
     def __init__(self, app_threads: AppThreads, only_thread: CallThread | None = None) -> None:
         self._loop, self._idle, self._only_thread = app_threads.loop, app_threads.idle, only_thread
         self._asked: deque[tuple[Callable[[], Any], _Report]] = deque()
         self._finished: deque[tuple[_Report, CallOutcome]] = deque()
-        self._was_quick = False
+        self.was_quick = False
 
     async def call(self, function: Callable[..., T], *arguments: object) -> T:
         """Call the function in the current context."""
         done: asyncio.Future[CallOutcome] = self._loop.create_future()
-        self.submit(partial(copy_context().run, function, *arguments), partial(_resolve, done))
+        self.submit(partial(self.timed, copy_context().run, function, *arguments), partial(_resolve, done))
         value, error = await done
         if error is not None:
             raise error
         return value  # type: ignore[no-any-return]
 
     def submit(self, call: Callable[[], Any], report: _Report) -> None:
-        """Start a call. `report` is then called on the loop."""
+        """Start a call, which runs the user's code through `timed`. `report` is then called on the loop."""
         if not self._asked:
             self._loop.call_soon(self._hand_over, context=Context())
         self._asked.append((call, report))
 
+    def timed(self, function: Callable[..., T], *arguments: object) -> T:
+        """Call the function on this thread. If it is quick, the loop waits for the next calls."""
+        self.was_quick, started = False, perf_counter()
+        try:
+            return function(*arguments)
+        finally:
+            self.was_quick = perf_counter() - started < _QUICK_SECONDS
+
     def _hand_over(self) -> None:
-        batch, self._asked = _Batch(self._asked, is_awaited=self._was_quick), deque()
+        batch, self._asked = _Batch(self._asked, is_awaited=self.was_quick), deque()
         if batch.is_awaited:
             batch.busy.acquire()
             self._start_thread(batch)
@@ -78,9 +86,7 @@ class SyncCalls:
                 call, report = batch.calls.popleft()
             except IndexError:
                 return
-            self._was_quick, started = False, perf_counter()
             self._finished.append((report, outcome_of(call)))
-            self._was_quick = perf_counter() - started < _QUICK_SECONDS
             if not batch.is_awaited:
                 return
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 import pixie
-from pixie.runner.execution import scheduler
+from pixie.runner.execution import scheduler, sync_calls
 from pixie.runner.jobs import NOT_YET
 from pixie.scopes.scope import runtime
 
@@ -348,3 +348,18 @@ def test_waiting_for_work_that_the_app_left_does_not_count_towards_the_timeout(l
     local.plan(run, timeout=0.8)  # The wait is for 1 s.
     local.run()
     assert local.statuses == passed("a")
+
+
+def test_an_evaluator_that_was_quick_and_then_blocks_holds_up_no_other_entry(local, monkeypatch):
+    monkeypatch.setattr(sync_calls, "_QUICK_SECONDS", 60)
+    others_are_stored = threading.Event()
+
+    async def run(name):
+        return name
+
+    def check(evaluable):
+        return evaluable.output() != "c" or others_are_stored.wait(60)
+
+    local.plan(run, "abcd", evaluator=check)
+    local.run(finished=lambda _: len(local.results) == 3 and others_are_stored.set())
+    assert local.statuses == passed("abcd")
