@@ -125,14 +125,8 @@ def learn(value: str) -> None:
 
 def learn_by_name(name: str, value: Json) -> None:
     """Learn a wrapped value if its wrap's name, such as `api_key`, says that it is a secret."""
-    if type(value) is str and _may_name_a_secret(name) and names.is_secret_of_wrap(name, value):
+    if names.kind_of(name) and names.is_secret_of_wrap(name, value):
         learn(value)
-
-
-@lru_cache(maxsize=1024)
-def _may_name_a_secret(name: str) -> bool:
-    """Most runs have no such name, and are spared compiling the patterns of `names`."""
-    return _is_suspect(f"{name}:", _secrets.current_prefilter())
 
 
 @lru_cache(maxsize=MAX_LEARNED + 1)
