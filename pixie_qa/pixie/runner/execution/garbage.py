@@ -12,7 +12,10 @@ _WHILE_IMPORTING, _WHILE_RUNNING = 500_001, 2000
 
 @contextmanager
 def importing(*, owns_process: bool = True) -> Iterator[None]:
-    """Importing an SDK makes many objects and little garbage. A threshold that the app sets meanwhile stays."""
+    """Importing an SDK makes many objects and little garbage. A threshold that the app sets meanwhile stays.
+
+    Unless pixie `owns_process`, the collector is left as it was found.
+    """
     before, *older = gc.get_threshold()
     gc.set_threshold(_WHILE_IMPORTING, *older)
     try:
